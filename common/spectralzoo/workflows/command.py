@@ -1,0 +1,164 @@
+"""Turn a bundle config into a well-behaved command.
+
+``python -m monai.bundle run`` ignores a misspelt flag, reads the folder ``20240101`` as a number,
+does not know where its bundle lies, and answers bad input with a long traceback. These entries
+mend all four::
+
+    {
+        "input": null,
+        "output_dir": null,
+        "weights": "$Path(@bundle_root, 'models/model.pt')",
+        "device": "$command.best_device()",
+        "bundle_root": "$command.bundle_root()",
+        "imports": [
+            "$from pathlib import Path",
+            "$import spectralzoo.workflows.command as command"
+        ],
+        "initialize": ["$command.start(paths=['input', 'weights'], required=['input'])"],
+        "run": ["$print(@input, @output_dir, @weights, @device)"]
+    }
+
+Called from Python (``monai.bundle.load``, ``ConfigWorkflow``), a config keeps these defaults, no
+flag is required, and errors stay exceptions.
+"""
+
+import difflib
+import inspect
+import re
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any, TypeVar
+
+import monai.bundle
+import torch
+from fire.parser import DefaultParseValue
+from monai.bundle import ConfigParser, ConfigWorkflow
+
+from spectralzoo.io.errors import InputError
+
+_Error = TypeVar("_Error", bound=BaseException)
+
+_FLAG = re.compile(r"--?([A-Za-z_+][^=]*)(?:=(.*))?", re.DOTALL)
+_MONAI_FLAGS = {
+    *inspect.signature(monai.bundle.run).parameters,
+    *inspect.signature(ConfigWorkflow).parameters,
+    "save_execute_config",
+}
+
+
+def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
+    """Check the command line, and make every later `InputError` one line and exit status 2.
+
+    Args:
+        paths: Flags that reach the config as a `Path`, exactly as typed. ``bundle_root`` and
+            ``output_dir`` always do.
+        required: Flags that must have a value. ``output_dir`` always must.
+    """
+    if not _is_command_line():
+        return
+    sys.excepthook = _exit_in_one_line
+    workflow = _calling_workflow()
+    config = workflow.parser
+    flags = _typed_flags(sys.argv[1:])
+    path_flags = {"bundle_root", "output_dir", *paths}
+
+    if workflow.run_id not in config:
+        raise InputError(f"Unexpected argument {workflow.run_id}; quote a path that has spaces.")
+    _check_flags(flags, _defaults(flags))
+    for name in path_flags & flags.keys():
+        if not flags[name]:
+            raise InputError(f"--{name} has no value; give it a path.")
+        config[name] = Path(flags[name]).expanduser()
+    for name in (*required, "output_dir"):
+        if config.get(name) is None:
+            raise InputError(f"--{name} is missing; add --{name} PATH to the command.")
+    if "device" in flags and not flags["device"].startswith("$"):
+        _check_device(config["device"])
+
+
+def bundle_root() -> Path:
+    """The folder that holds the ``configs/`` being run, so a copied bundle uses its own weights."""
+    return _calling_workflow().config_root_path.resolve().parent
+
+
+def best_device() -> torch.device:
+    """The machine's accelerator if it has one, and otherwise the CPU."""
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def find_cause(error: BaseException | None, kind: type[_Error]) -> _Error | None:
+    """The first exception of a kind behind `error`; MONAI wraps each in `RuntimeError`s."""
+    while error is not None and not isinstance(error, kind):
+        error = error.__cause__
+    return error
+
+
+def _is_command_line() -> bool:
+    spec = getattr(sys.modules["__main__"], "__spec__", None)
+    return spec is not None and spec.name == "monai.bundle.__main__"
+
+
+def _calling_workflow() -> ConfigWorkflow:
+    """The workflow that is evaluating this call; MONAI gives expressions no handle on it."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if isinstance(caller := frame.f_locals.get("self"), ConfigWorkflow):
+            return caller
+        frame = frame.f_back
+    raise InputError("The bundle's folder is not known here; set bundle_root to it.")
+
+
+def _typed_flags(arguments: Sequence[str]) -> dict[str, str]:
+    """Each flag's text before fire reads it as a Python literal; empty for a bare flag."""
+    flags = {}
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=True):
+        if match := _FLAG.fullmatch(argument):
+            name, value = match.groups()
+            if value is None:
+                value = "" if _FLAG.fullmatch(following) else following
+            flags[name.replace("-", "_")] = value
+    return flags
+
+
+def _defaults(flags: Mapping[str, str]) -> dict[str, Any]:
+    """The config files' own entries; the workflow holds them only merged with the flags."""
+    if "config_file" in flags:
+        return ConfigParser.load_config_files(DefaultParseValue(flags["config_file"]))
+    arguments = ConfigParser.load_config_file(flags["args_file"])
+    return ConfigParser.load_config_files(arguments["config_file"])
+
+
+def _check_flags(flags: Mapping[str, str], defaults: Mapping[str, Any]) -> None:
+    for name, text in flags.items():
+        entry = re.split("#|::", name.lstrip("+"))[0]
+        if entry not in defaults and entry not in _MONAI_FLAGS:
+            close = difflib.get_close_matches(entry, [*defaults, *_MONAI_FLAGS], n=1)
+            advice = f"did you mean --{close[0]}?" if close else "the config's keys are its flags."
+            raise InputError(f"Unknown flag --{name}; {advice}")
+        is_number = type(DefaultParseValue(text)) in (int, float) or text.startswith(("$", "@"))
+        if type(defaults.get(name)) in (int, float) and not is_number:
+            raise InputError(f"--{name} takes a number, such as {defaults[name]}, not '{text}'.")
+
+
+def _check_device(device: str) -> None:
+    try:
+        torch.empty(0, device=device)
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:  # By backend.
+        raise InputError(
+            f"--device {device} is not available; leave the flag out to use {best_device()}."
+        ) from error
+
+
+def _exit_in_one_line(
+    kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+) -> None:
+    """Report what the user can mend in one line; a bug of ours keeps its traceback."""
+    if isinstance(error, KeyboardInterrupt):
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+    if cause := find_cause(error, InputError) or find_cause(error, OSError):
+        print("error:", *str(cause).splitlines(), file=sys.stderr)
+        sys.exit(2)
+    sys.__excepthook__(kind, error, traceback)
