@@ -1,0 +1,289 @@
+"""What one DICOM file says about its images: enough to group, sort and check a series."""
+
+import os
+import struct
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pydicom
+from pydicom import Dataset, uid
+from pydicom.multival import MultiValue
+
+from spectralzoo.io.errors import InputError, reading, truncated
+from spectralzoo.io.limits import check_shape
+from spectralzoo.io.volume_headers import PRODUCER
+
+_CT_CLASSES = {
+    "1.2.840.10008.5.1.4.1.1.2",  # CT Image
+    "1.2.840.10008.5.1.4.1.1.2.1",  # Enhanced CT Image
+    "1.2.840.10008.5.1.4.1.1.2.2",  # Legacy Converted Enhanced CT Image
+}
+_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+
+#: Values of ImageType that mark a spectral result other than HU (PS3.3 C.8.2.1.1.1, and vendors).
+_NOT_HU = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_SPECIFIC", "MAT_FRACTIONAL", "VALUE_BASED"}
+_NOT_SLICES = {"LOCALIZER": "localizer", "SCREEN SAVE": "screen capture"}
+
+#: The functional group in which a multi-frame file keeps each attribute (PS3.3 C.7.6.16, C.8.15.3).
+_FUNCTIONAL_GROUPS = {
+    "ImagePositionPatient": "PlanePositionSequence",
+    "ImageOrientationPatient": "PlaneOrientationSequence",
+    "PixelSpacing": "PixelMeasuresSequence",
+    "SliceThickness": "PixelMeasuresSequence",
+    "RescaleSlope": "PixelValueTransformationSequence",
+    "RescaleIntercept": "PixelValueTransformationSequence",
+    "RescaleType": "PixelValueTransformationSequence",
+    "KVP": "CTXRayDetailsSequence",
+    "FrameType": "CTImageFrameTypeSequence",
+    "ConvolutionKernel": "CTReconstructionSequence",
+    "FrameAcquisitionNumber": "FrameContentSequence",
+    "TemporalPositionIndex": "FrameContentSequence",
+    "StackID": "FrameContentSequence",
+}
+
+Lookup = Callable[[str], Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DicomFile:
+    """A CT file. `raw_offset` is where its pixels start, if they are plain little-endian words."""
+
+    path: Path
+    sop_class: str
+    sop_instance: str
+    study: str
+    is_multiframe: bool
+    is_ours: bool
+    shape: tuple[int, int]
+    signed: bool
+    bits_stored: int
+    padding: int | None
+    raw_offset: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Frame:
+    """One CT image, the `index`-th of its file. Lengths are in mm and positions in LPS.
+
+    `labels` holds, most telling first, what else may tell two images at one position apart.
+    """
+
+    file: DicomFile
+    index: int
+    position: tuple[float, ...]
+    orientation: tuple[float, ...]
+    spacing: tuple[float, ...]
+    thickness: float | None
+    slope: float
+    intercept: float
+    kvp: float | None
+    is_derived: bool
+    acquisition: float | None
+    instance: float | None
+    labels: tuple[str, ...]
+
+    @property
+    def normal(self) -> tuple[float, ...]:
+        return tuple(np.cross(self.orientation[:3], self.orientation[3:]))
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """One file's CT `frames`; or why it is `skipped`; or the `problem` that spoils its series."""
+
+    path: Path
+    series_uid: str = ""
+    series_number: int | None = None
+    frames: tuple[Frame, ...] = ()
+    skipped: str | None = None
+    problem: str | None = None
+
+
+@contextmanager
+def reading_dicom(path: Path) -> Iterator[None]:
+    """`reading`, without pydicom's warnings about the small faults that most archives have."""
+    with reading(path, "DICOM"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def read_header(path: Path) -> Header:
+    """Read any file up to its pixels. A fault is returned, not raised: it concerns one case."""
+    series_uid, series_number = "", None
+    try:
+        with reading_dicom(path), path.open("rb") as file:
+            if not _starts_like_dicom(file):
+                if path.suffix.lower() in (".dcm", ".ima"):
+                    raise ValueError("it is empty or has no DICOM header")
+                return Header(path, skipped="not a scan")
+            dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+            series_uid = str(dataset.get("SeriesInstanceUID") or "")
+            number = _number(dataset, "SeriesNumber")
+            series_number = None if number is None else int(number)
+            lookups = _lookups(dataset, path)
+            if reason := _reason_to_skip(dataset, lookups[0]):
+                return Header(path, series_uid, series_number, skipped=reason)
+            source = _describe_file(dataset, file, path, len(lookups))
+            frames = tuple(_frame(source, index, get) for index, get in enumerate(lookups))
+            return Header(path, series_uid, series_number, frames)
+    except InputError as error:
+        return Header(path, series_uid, series_number, problem=str(error))
+
+
+def _starts_like_dicom(file: BinaryIO) -> bool:
+    start = file.read(132)
+    file.seek(0)
+    # Some archives store the bare data set, which opens with a low element of group 0008.
+    return start[128:] == b"DICM" or (len(start) == 132 and start[:2] + start[3:4] == b"\x08\0\0")
+
+
+def _reason_to_skip(dataset: Dataset, get: Lookup) -> str | None:
+    sop_class = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
+    modality = dataset.get("Modality")
+    if modality and modality != "CT":
+        return f"modality {modality}, not CT"
+    # Some converters write CT as a secondary capture, but with its geometry.
+    converted = sop_class == _SECONDARY_CAPTURE and "ImagePositionPatient" in dataset
+    if sop_class and sop_class not in _CT_CLASSES and not converted:
+        return f"{uid.UID(sop_class).name.removesuffix(' Storage')}, not a CT image"
+    image_type = set(_words(get("FrameType") or get("ImageType")))
+    if kinds := image_type & _NOT_SLICES.keys():
+        return _NOT_SLICES[min(kinds)]
+    if dataset.get("SamplesPerPixel", 1) != 1:
+        return "colour image"
+    unit = str(get("RescaleType") or "").strip().upper()
+    # US means unspecified. Some converters put it on plain CT, but a derived image means it.
+    in_hu = unit in ("", "HU") or unit.startswith(("HU_", "HOUNSFIELD"))
+    if not in_hu and not (unit == "US" and "DERIVED" not in image_type):
+        return f"RescaleType {unit}, not Hounsfield units (HU)"
+    if (kinds := image_type & _NOT_HU) and not unit:
+        return f"ImageType {min(kinds)}, not Hounsfield units (HU)"
+    return None
+
+
+def _lookups(dataset: Dataset, path: Path) -> list[Lookup]:
+    """For each frame, a function from an attribute's keyword to its value or None."""
+    count = int(dataset.get("NumberOfFrames") or 1)
+    check_shape((count, dataset.get("Rows", 1), dataset.get("Columns", 1)), path)
+    shared = list(dataset.get("SharedFunctionalGroupsSequence") or ())
+
+    def lookup(groups: list[Dataset]) -> Lookup:
+        def get(keyword: str) -> Any:
+            for group in groups if keyword in _FUNCTIONAL_GROUPS else ():
+                items = group.get(_FUNCTIONAL_GROUPS[keyword])
+                if items and keyword in items[0]:
+                    return items[0].get(keyword)
+            return dataset.get(keyword)
+
+        return get
+
+    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or ()
+    return [lookup([own, *shared]) for own in per_frame] or [lookup(shared)]
+
+
+def _describe_file(dataset: Dataset, file: BinaryIO, path: Path, frames: int) -> DicomFile:
+    """`file` stands at the pixel data element."""
+    if "BitsAllocated" not in dataset:
+        raise truncated(path)
+    claimed = int(dataset.get("NumberOfFrames") or 1)
+    if claimed != frames:
+        raise InputError(
+            f"{path}: has {claimed:,} frames but positions for {frames:,}; "
+            "export the series again as single slices or as Enhanced CT."
+        )
+    signed = dataset.PixelRepresentation == 1
+    padding = dataset.get("PixelPaddingValue")
+    if isinstance(padding, int) and signed and padding >= 1 << 15:  # Often written unsigned.
+        padding -= 1 << 16
+    return DicomFile(
+        path=path,
+        sop_class=str(dataset.get("SOPClassUID") or uid.CTImageStorage),
+        sop_instance=str(dataset.get("SOPInstanceUID") or ""),
+        study=str(dataset.get("StudyInstanceUID") or ""),
+        is_multiframe="PerFrameFunctionalGroupsSequence" in dataset,
+        is_ours=dataset.get("Manufacturer") == PRODUCER,
+        shape=(dataset.Rows, dataset.Columns),
+        signed=signed,
+        bits_stored=dataset.BitsStored,
+        padding=padding if isinstance(padding, int) else None,
+        raw_offset=_locate_pixels(dataset, file, path, frames),
+    )
+
+
+def _locate_pixels(dataset: Dataset, file: BinaryIO, path: Path, frames: int) -> int | None:
+    """Check that all pixels are in the file without reading them, and return `raw_offset`."""
+    syntax = dataset.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
+    if syntax == uid.DeflatedExplicitVRLittleEndian:
+        return None  # pydicom has inflated the whole file, and would have failed.
+    start = file.tell()
+    element = file.read(12)
+    start += 12 if element[4:6] in (b"OB", b"OW", b"UN") else 8
+    size = os.fstat(file.fileno()).st_size
+    if syntax.is_compressed:
+        while start + 8 <= size:  # Hop over the fragments to the delimiter that ends them.
+            file.seek(start)
+            tag, length = struct.unpack("<4sI", file.read(8))
+            if tag == b"\xfe\xff\xdd\xe0":
+                return None
+            start += 8 + length
+        raise truncated(path)
+    if start + frames * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8 > size:
+        raise truncated(path)
+    is_plain = element.startswith(b"\xe0\x7f\x10\x00") and dataset.BitsAllocated == 16
+    return start if is_plain else None
+
+
+def _frame(file: DicomFile, index: int, get: Lookup) -> Frame:
+    def vector(keyword: str, length: int) -> tuple[float, ...]:
+        value = get(keyword)
+        if isinstance(value, MultiValue) and len(value) == length and np.isfinite(value).all():
+            return tuple(map(float, value))
+        raise InputError(
+            f"{file.path}: has no usable {keyword}, so its voxels cannot be placed; "
+            "export the series again with its geometry."
+        )
+
+    image_type = _words(get("FrameType") or get("ImageType"))
+    return Frame(
+        file=file,
+        index=index,
+        position=vector("ImagePositionPatient", 3),
+        orientation=vector("ImageOrientationPatient", 6),
+        spacing=vector("PixelSpacing", 2),
+        thickness=_positive(get("SliceThickness")),
+        slope=float(get("RescaleSlope") or 1),
+        intercept=float(get("RescaleIntercept") or 0),
+        kvp=_positive(get("KVP")),
+        is_derived="DERIVED" in image_type,
+        acquisition=_positive(get("FrameAcquisitionNumber") or get("AcquisitionNumber")),
+        instance=index if file.is_multiframe else _positive(get("InstanceNumber")),
+        labels=(
+            str(get("TemporalPositionIndex") or get("TemporalPositionIdentifier")),
+            str(get("StackID")),
+            str(get("SeriesDescription")),
+            str(get("ConvolutionKernel")),
+            " ".join(image_type),
+            str(get("AcquisitionTime")),
+            file.sop_instance if file.is_multiframe else "",
+        ),
+    )
+
+
+def _words(value: Any) -> list[str]:
+    values = value if isinstance(value, MultiValue) else [value or ""]
+    return [str(word).strip().upper() for word in values]
+
+
+def _number(dataset: Dataset, keyword: str) -> float | None:
+    value = dataset.get(keyword)
+    return float(value) if isinstance(value, int | float) else None
+
+
+def _positive(value: Any) -> float | None:
+    """An optional number; anonymisers leave these empty, zero or filled with text."""
+    return float(value) if isinstance(value, int | float) and 0 < value < np.inf else None

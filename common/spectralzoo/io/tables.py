@@ -1,0 +1,229 @@
+"""Tables as people and spreadsheets save them, and CSV that is safe to open in one."""
+
+import csv
+import io
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from spectralzoo.io.errors import InputError, reading
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+
+_SEPARATORS = ",;\t|"
+_HEADER_SEARCH_ROWS = 50
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
+
+#: A sheet's rows that are not empty, each with its number as a spreadsheet shows it.
+_Lines = list[tuple[int, list[str]]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's text. `columns` are case-folded; `headings` are the same names as written."""
+
+    path: Path
+    columns: tuple[str, ...]
+    headings: tuple[str, ...]
+    rows: list["Row"] = field(default_factory=list, repr=False)
+    _marks: dict[str, set[str]] = field(default_factory=dict, repr=False)
+
+    def numbers(self, column: str) -> list[float]:
+        """A column's values, by the rules of `Row.number`."""
+        return [row.number(column) for row in self.rows]
+
+    def decimal_marks(self, column: str) -> set[str]:
+        """The marks that stand in a column where they can only be decimal ones."""
+        if column not in self._marks:
+            cells = (_plain_number(row[column]) for row in self.rows)
+            certain = (cell for cell in cells if not _could_be_thousands(cell))
+            self._marks[column] = {m for c in certain for m in re.findall(r"([.,])\d+$", c)}
+        return self._marks[column]
+
+
+class Row(dict[str, str]):
+    """One row's text by column. `line` is the row's number in an editor or a spreadsheet."""
+
+    def __init__(self, table: Table, line: int, cells: Iterable[tuple[str, str]]) -> None:
+        super().__init__(cells)
+        self.table = table
+        self.line = line
+
+    def number(self, column: str) -> float:
+        """A finite number with a decimal point or comma.
+
+        `1,234` is read as a decimal, unless its column has decimal points elsewhere: then it is
+        ambiguous, and refused. The same goes for `1.234` among decimal commas.
+        """
+        text = _plain_number(self[column])
+        grouped = _GROUPED.fullmatch(text)
+        if grouped and not _could_be_thousands(text):
+            text = text.replace(grouped[1], "")
+        elif grouped and self.table.decimal_marks(column) == {".", ","} - {grouped[1]}:
+            raise self.error(column, "is ambiguous; write it without a thousands separator")
+        text = text.replace(",", ".")
+        if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+            raise self.error(column, "is not a number; write one such as 12.5, without a unit")
+        return float(text)
+
+    def path(self, column: str) -> Path:
+        """An absolute path from one that is relative to the table, also if typed on Windows."""
+        if not self[column]:
+            raise self.error(column, "is empty; give a path, or delete the row")
+        folder, text = self.table.path.parent, os.path.expanduser(self[column])
+        if not os.path.exists(folder / text):
+            text = text.replace("\\", "/")
+        path = folder / text
+        # After a linked folder, `..` does not lead back to where the path's text suggests.
+        return Path(os.path.realpath(path) if ".." in path.parts else os.path.abspath(path))
+
+    def error(self, column: str, complaint: str) -> InputError:
+        """An error that names the file, this row, the column and the value."""
+        value = f" {self[column]!r}" if self[column] else ""
+        return InputError(f"{self.table.path}, row {self.line}: {column}{value} {complaint}.")
+
+
+def read_table(path: Path, required: Sequence[str] = ()) -> Table:
+    """Read a CSV, TSV or xlsx table. Every cell stays text, so `007`, `7` and `NA` differ.
+
+    The header is the first row that holds the `required` columns (lower case), under whichever
+    separator or on whichever sheet; with none required, it is the first of the widest rows.
+    """
+    with reading(path, "a table"):
+        sheets = _workbook(path) if path.suffix.lower() == ".xlsx" else _splittings(path)
+    candidates = [lines for sheet in sheets if (lines := _from_header(sheet, required))]
+    if not candidates:
+        raise _no_header(path, sheets, required)
+    if path.suffix.lower() != ".xlsx":
+        candidates.sort(key=lambda lines: (-_width(lines[0][1]), _overlong(lines) is not None))
+    return _table(path, candidates[0])
+
+
+def write_table(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
+    """Write UTF-8 CSV with every key of any row as a column. `None` is an empty cell.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    rows = list(rows)
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, columns))
+        writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+
+
+def _inert(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return value if _NUMBER.fullmatch(value) else f"'{value}"
+    return value
+
+
+def _splittings(path: Path) -> list[_Lines]:
+    """The file's rows under each separator."""
+    text = charset_normalizer.from_path(
+        path, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1.0
+    ).best()
+    if text is None:
+        raise InputError(f"{path}: is not text in a known encoding; save it as CSV UTF-8.")
+
+    def split(separator: str) -> Iterator[list[str]]:
+        source = io.StringIO(str(text), newline="")
+        return csv.reader(source, delimiter=separator, skipinitialspace=True)
+
+    return [_lines(split(separator)) for separator in _SEPARATORS]
+
+
+def _workbook(path: Path) -> list[_Lines]:
+    import openpyxl
+
+    with path.open("rb") as file:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        return [_lines(map(_as_shown, row) for row in sheet.iter_rows()) for sheet in sheets]
+
+
+def _as_shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, int) and re.fullmatch("0+", cell.number_format):  # 7, shown as 007.
+        return str(value).zfill(len(cell.number_format))
+    return "" if value is None else str(value)
+
+
+def _lines(rows: Iterable[Iterable[str]]) -> _Lines:
+    stripped = ([cell.strip() for cell in row] for row in rows)
+    return [(number, cells) for number, cells in enumerate(stripped, start=1) if any(cells)]
+
+
+def _column(heading: str) -> str:
+    return re.sub(r"[\s-]+", "_", heading.casefold())
+
+
+def _width(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _from_header(lines: _Lines, required: Sequence[str]) -> _Lines:
+    """The header and what follows it; nothing if no row can be the header."""
+    top = [cells for _, cells in lines[:_HEADER_SEARCH_ROWS]]
+    fitting = [n for n, cells in enumerate(top) if set(required) <= set(map(_column, cells))]
+    return lines[max(fitting, key=lambda n: _width(top[n])) :] if fitting else []
+
+
+def _overlong(lines: _Lines) -> int | None:
+    """The number of the first row with text beyond the header's last cell."""
+    return next((number for number, cells in lines if any(cells[len(lines[0][1]) :])), None)
+
+
+def _table(path: Path, lines: _Lines) -> Table:
+    (_, header), *body = lines
+    kept = [index for index, heading in enumerate(header) if heading]
+    table = Table(path, tuple(_column(header[i]) for i in kept), tuple(header[i] for i in kept))
+    if repeated := [column for column, count in Counter(table.columns).items() if count > 1]:
+        raise InputError(f"{path}: has two columns named {repeated[0]!r}; rename or delete one.")
+    if line := _overlong(lines):
+        raise InputError(
+            f"{path}, row {line}: has more cells than the header; "
+            "put quotes around a value that holds the separator."
+        )
+    for line, cells in body:
+        if cells != header:  # Tables that were joined end to end repeat it.
+            cells += [""] * (len(header) - len(cells))
+            table.rows.append(
+                Row(table, line, zip(table.columns, (cells[i] for i in kept), strict=True))
+            )
+    if not table.rows:
+        raise InputError(f"{path}: has a header but no rows; add one row for each item.")
+    return table
+
+
+def _no_header(path: Path, sheets: list[_Lines], required: Sequence[str]) -> InputError:
+    rows = [cells for lines in sheets for _, cells in lines[:_HEADER_SEARCH_ROWS]]
+    if not rows:
+        return InputError(f"{path}: the table is empty; add a header and one row for each item.")
+    nearest = max(rows, key=lambda row: (len(set(required) & set(map(_column, row))), _width(row)))
+    missing = [column for column in required if column not in map(_column, nearest)]
+    return InputError(
+        f"{path}: has no column {', '.join(missing)} (found: {', '.join(nearest)[:200]}); "
+        f"the header needs {', '.join(required)}."
+    )
+
+
+def _plain_number(text: str) -> str:
+    """Without the typographer's minus, and without spaces or apostrophes between thousands."""
+    text = text.replace("\N{MINUS SIGN}", "-")
+    return re.sub(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(\D|$))", "", text)
+
+
+def _could_be_thousands(text: str) -> bool:
+    """Whether `text` is like `1,234`: either a decimal or a whole number."""
+    return re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", text) is not None
