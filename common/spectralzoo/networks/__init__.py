@@ -1,0 +1,1 @@
+"""Network architectures, one sub-package each."""

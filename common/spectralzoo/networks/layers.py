@@ -1,0 +1,29 @@
+"""Layers that the architectures share."""
+
+from torch import Tensor, nn
+
+
+class TokenConv(nn.Conv2d):
+    """A convolution of tokens laid out as (batch, rows, columns, channels), with no copy."""
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return as_tokens(super().forward(as_image(tokens)))
+
+
+def as_tokens(image: Tensor) -> Tensor:
+    """View (batch, channels, rows, columns) as (batch, rows, columns, channels)."""
+    return image.permute(0, 2, 3, 1)
+
+
+def as_image(tokens: Tensor) -> Tensor:
+    """View (batch, rows, columns, channels) as (batch, channels, rows, columns)."""
+    return tokens.permute(0, 3, 1, 2)
+
+
+def conv_block(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:
+    """A 3 x 3 convolution, batch normalisation and ReLU."""
+    return nn.Sequential(
+        nn.Conv2d(in_channels, out_channels, 3, stride, padding=1, bias=False),
+        nn.BatchNorm2d(out_channels),
+        nn.ReLU(inplace=True),
+    )

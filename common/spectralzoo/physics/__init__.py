@@ -1,0 +1,1 @@
+"""X-ray physics: materials, spectra, bases and the inversions built on them."""

@@ -1,0 +1,1 @@
+"""Phantoms, and the noisy scans that a scanner would make of them."""

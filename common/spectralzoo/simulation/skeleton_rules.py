@@ -1,0 +1,70 @@
+"""First, partial labels of the skeleton in a real slice: only what simple rules are sure of."""
+
+import numpy as np
+from scipy import ndimage
+from skimage.morphology import convex_hull_image
+
+from spectralzoo.simulation.anatomy import Image, Mask, closed, grown
+
+# Unenhanced soft tissue stays below the first, and every bone has cortex above the second.
+MARROW_HU = 105
+CORTEX_HU = 230
+
+
+def label_skeleton(hu: Image, pixel_mm: float, *, enhanced: bool) -> tuple[Mask, Mask]:
+    """The skeleton of an axial slice (rows, columns), anterior up, and where that is certain."""
+    smooth = ndimage.gaussian_filter(hu, 0.6 / pixel_mm)
+    body = _largest_part(~closed(smooth < -300, 6, pixel_mm))
+    lean = body & ~closed(smooth < -20, 2.5, pixel_mm)
+    if not lean.any():
+        return np.zeros_like(lean), np.zeros_like(lean)
+    trunk = convex_hull_image(lean)
+    depth_mm = ndimage.distance_transform_edt(np.pad(trunk, 1))[1:-1, 1:-1] * pixel_mm
+    trunk_rows = np.flatnonzero(trunk.any(axis=1))
+    # 0 at the front of the trunk and 1 at its back.
+    backness = (np.indices(hu.shape)[0] - trunk_rows[0]) / max(np.ptp(trunk_rows), 1)
+    if enhanced:
+        return _enhanced(smooth, pixel_mm, viscera=(backness < 0.42) & (depth_mm > 28), back=backness > 0.62)
+    is_chest = np.mean(smooth[trunk] < -500) > 0.15
+    return _unenhanced(smooth, pixel_mm, bowel=(backness < 0.65) & (depth_mm > 15) & ~is_chest)
+
+
+def _unenhanced(smooth: Image, pixel_mm: float, bowel: Mask) -> tuple[Mask, Mask]:
+    """Everything bright is bone, unless it could be oral contrast."""
+    local_mean = ndimage.gaussian_filter(smooth, 1.5 / pixel_mm)
+    bright = ((smooth > MARROW_HU) & (local_mean > MARROW_HU - 15)) | (smooth > 160)
+    bone = ndimage.binary_propagation(smooth > CORTEX_HU, mask=bright)
+    parts, count = ndimage.label(bone)
+    index = np.arange(1, count + 1)
+    # The pelvis and the spine reach in among the bowel, but are large and have dense cortex.
+    massive = (ndimage.sum_labels(bone, parts, index) * pixel_mm**2 > 500) & (
+        ndimage.maximum(smooth, parts, index) > 600
+    )
+    bone &= ~np.isin(parts, index[(ndimage.mean(bowel, parts, index) > 0.5) & ~massive])
+
+    shell = closed(bone, 2.5, pixel_mm)
+    holes, count = ndimage.label(ndimage.binary_fill_holes(shell) & ~shell)
+    index = np.arange(1, count + 1)
+    # The spinal canal is a hole too, but darker than marrow and never small.
+    is_marrow = (ndimage.mean(smooth, holes, index) > 60) | (
+        ndimage.sum_labels(holes > 0, holes, index) * pixel_mm**2 < 60
+    )
+    skeleton = grown(shell | np.isin(holes, index[is_marrow]), 1.5, pixel_mm)
+    maybe_marrow = closed(bone, 10, pixel_mm) & (local_mean > 65)
+    doubtful = grown(bright, 2, pixel_mm) | maybe_marrow
+    return skeleton, skeleton | ~doubtful
+
+
+def _enhanced(smooth: Image, pixel_mm: float, viscera: Mask, back: Mask) -> tuple[Mask, Mask]:
+    """Bone is dense cortex near the back; not bone is whatever lies far from any cortex."""
+    ridge = ndimage.white_tophat(np.maximum(smooth, 40), size=2 * round(4 / pixel_mm) + 1)
+    cortex = (ridge > 110) & (smooth > CORTEX_HU)
+    viscera = viscera & ~grown((ridge > 250) & (smooth > 600), 6, pixel_mm)
+    maybe_bone = grown(closed(cortex & ~viscera, 20, pixel_mm), 5, pixel_mm) & ~viscera
+    skeleton = (ridge > 170) & (smooth > 380) & back
+    return skeleton, skeleton | ~maybe_bone
+
+
+def _largest_part(mask: Mask) -> Mask:
+    parts, _ = ndimage.label(mask)
+    return np.asarray(mask & (parts == np.bincount(parts[mask], minlength=1).argmax()))
