@@ -24,12 +24,13 @@ flag is required, and errors stay exceptions.
 
 import difflib
 import inspect
+import logging
 import re
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any
 
 import monai.bundle
 import torch
@@ -37,8 +38,7 @@ from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser, ConfigWorkflow
 
 from spectralzoo.io.errors import InputError
-
-_Error = TypeVar("_Error", bound=BaseException)
+from spectralzoo.workflows.failures import describe
 
 _FLAG = re.compile(r"--?([A-Za-z_+][^=]*)(?:=(.*))?", re.DOTALL)
 _MONAI_FLAGS = {
@@ -59,6 +59,7 @@ def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
     if not _is_command_line():
         return
     sys.excepthook = _exit_in_one_line
+    logging.captureWarnings(True)  # Into the log, which leaves stderr to that one line.
     workflow = _calling_workflow()
     config = workflow.parser
     flags = _typed_flags(sys.argv[1:])
@@ -78,6 +79,13 @@ def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
         _check_device(config["device"])
 
 
+def check_choice(name: str, choices: Sequence[str]) -> None:
+    """Refuse a value of the entry `name` that is not one of `choices`."""
+    value = _calling_workflow().parser[name]
+    if value not in choices:
+        raise InputError(f"--{name} {value} is unknown; use one of {', '.join(choices)}.")
+
+
 def bundle_root() -> Path:
     """The folder that holds the ``configs/`` being run, so a copied bundle uses its own weights."""
     return _calling_workflow().config_root_path.resolve().parent
@@ -88,11 +96,15 @@ def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
-def find_cause(error: BaseException | None, kind: type[_Error]) -> _Error | None:
-    """The first exception of a kind behind `error`; MONAI wraps each in `RuntimeError`s."""
-    while error is not None and not isinstance(error, kind):
-        error = error.__cause__
-    return error
+def settings(ignore: Collection[str] = ()) -> dict[str, Any]:
+    """The config being run, with its flags and metadata, less the entries that say where it runs.
+
+    Args:
+        ignore: Further entries that cannot change a result.
+    """
+    places = {"input", "dataset_dir", "output_dir", "bundle_root", "device", *ignore}
+    config = _calling_workflow().parser.get()
+    return {name: value for name, value in config.items() if name not in places}
 
 
 def _is_command_line() -> bool:
@@ -158,7 +170,7 @@ def _exit_in_one_line(
     if isinstance(error, KeyboardInterrupt):
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
-    if cause := find_cause(error, InputError) or find_cause(error, OSError):
-        print("error:", *str(cause).splitlines(), file=sys.stderr)
+    if line := describe(error):
+        print("error:", line, file=sys.stderr)
         sys.exit(2)
     sys.__excepthook__(kind, error, traceback)

@@ -1,0 +1,1 @@
+"""MONAI dictionary transforms on slabs, shaped (slices, channels, rows, columns)."""

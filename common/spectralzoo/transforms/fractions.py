@@ -1,0 +1,53 @@
+"""What follows a decomposition network: the projection onto the scan, and the volumes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+
+from spectralzoo.analysis.body import body_mask
+from spectralzoo.physics.bases import Basis
+from spectralzoo.physics.consistency import match_scan
+
+METAL_HU = 3000.0
+
+
+class MatchScand(Transform):
+    """Adjust the fractions in ``pred`` until, with ``material_hu``, they give ``image`` back."""
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        material_hu = torch.as_tensor(data["material_hu"], dtype=torch.float32)
+        return {**data, "pred": match_scan(data["pred"].float(), data["image"], material_hu)}
+
+
+class MeasureVolumesd(Transform):
+    """Add each material's volume inside the body to ``totals``, and its CT number to ``facts``.
+
+    No mixture of tissues explains metal, which would pass for solid bone. It is counted apart.
+
+    Args:
+        basis: The materials in the channels of ``pred``.
+        metal_hu: The CT number from which a voxel is metal.
+    """
+
+    def __init__(self, basis: Basis, metal_hu: float = METAL_HU) -> None:
+        self.materials = basis.materials
+        self.metal_hu = metal_hu
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        hu = data["image"][:, 0].numpy(force=True)
+        body = np.stack([body_mask(image, data["pixel_mm"]) for image in hu])
+        metal = hu >= self.metal_hu
+        tissue = torch.from_numpy(body & ~metal).to(data["pred"])
+        volumes_ml = (data["pred"] * tissue[:, None]).sum(dim=(0, 2, 3)) * data["voxel_ml"]
+
+        totals = {**data["totals"], "body_ml": np.count_nonzero(body) * data["voxel_ml"]}
+        facts = dict(data["facts"])
+        for index, material in enumerate(self.materials):
+            totals[f"volumes_ml.{material}"] = volumes_ml[index].item()
+            facts[f"basis.{material}.hu"] = [round(float(data["material_hu"][index]), 3)]
+        totals["outside_basis.voxels"] = int(np.count_nonzero(metal))
+        totals["outside_basis.ml"] = totals["outside_basis.voxels"] * data["voxel_ml"]
+        return {**data, "totals": totals, "facts": facts}

@@ -1,0 +1,43 @@
+"""Load a network's weights, and call it in the fastest precision that the device has."""
+
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.inferers import Inferer
+from torch import Tensor, nn
+
+from spectralzoo.io.errors import InputError
+from spectralzoo.networks.precision import mixed_precision
+
+
+def load_weights(network: nn.Module, weights: str | Path, device: str | torch.device) -> nn.Module:
+    """Fill a network from a bare state dict, saved on any device, and move it to `device`."""
+    advice = "give --weights a models/model.pt of this bundle."
+    if not Path(weights).is_file():
+        raise InputError(f"{weights}: there is no such file of weights; {advice}")
+    try:
+        network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+    except (EOFError, LookupError, RuntimeError, TypeError, pickle.UnpicklingError) as error:
+        kind = type(network).__name__
+        raise InputError(f"{weights} does not hold weights that fit {kind}; {advice}") from error
+    return network.to(device)
+
+
+class MixedPrecisionInferer(Inferer):
+    """Calls the network once, under autocast, and returns float32.
+
+    Args:
+        precision: ``fp32``, ``bf16``, or ``auto``: bf16 where the device has it.
+    """
+
+    def __init__(self, precision: str = "auto") -> None:
+        self.precision = precision
+
+    def __call__(
+        self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any
+    ) -> Tensor:
+        with mixed_precision(inputs.device, self.precision):
+            return network(inputs, *args, **kwargs).float()

@@ -1,0 +1,82 @@
+"""The job of the bundles that turn a scan into maps on its own grid."""
+
+import logging
+import math
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from monai.engines import Evaluator
+from tqdm import tqdm
+
+from spectralzoo.io.discovery import Case
+from spectralzoo.io.maps import MapSpec, check_format, open_writer
+from spectralzoo.reports.preview import Panel, Preview
+from spectralzoo.workflows.slabs import Slab, SlabDataset, predict
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class MapSet:
+    """What a network's output channels are.
+
+    Attributes:
+        specs: Each channel's name, unit and meaning.
+        panels: How the preview draws the scan, and then each channel.
+        caveats: What a reader of the maps must know; the preview and the summary repeat it.
+    """
+
+    specs: Sequence[MapSpec]
+    panels: Sequence[Panel]
+    caveats: Sequence[str]
+
+
+@dataclass(frozen=True)
+class MapJob:
+    """Writes a case's maps and preview as the evaluator yields them, so memory stays bounded."""
+
+    dataset: SlabDataset
+    evaluator: Evaluator
+    maps: MapSet
+    output_format: str = "nifti"
+
+    def __call__(self, case: Case, folder: Path) -> dict[str, Any]:
+        scan = case.open()
+        check_format(self.output_format, scan)
+        to_head_mm = math.copysign(scan.slice_mm, scan.index_to_lps[2, 0])
+        preview = Preview(self.maps.panels, scan.shape, (to_head_mm, *scan.pixel_mm))
+        facts: dict[str, Any] = {}
+        totals: Counter[str] = Counter()
+        notes: dict[str, None] = {}
+
+        with (
+            open_writer(self.output_format, scan, folder, self.maps.specs) as writer,
+            tqdm(desc=case.name, total=scan.shape[0], unit="slice", file=sys.stdout) as progress,
+        ):
+
+            def take(slab: Slab) -> None:
+                images, maps = slab["image"].numpy(force=True), slab["pred"].numpy(force=True)
+                writer.write(maps.swapaxes(0, 1))
+                for index, image, slice_maps in zip(slab["indices"], images, maps, strict=True):
+                    preview.add(index, [*image, *slice_maps])
+                facts.update(slab["facts"])
+                totals.update(slab["totals"])
+                notes.update(dict.fromkeys(slab["notes"]))
+                progress.update(len(maps))
+
+            predict(self.evaluator, self.dataset.slabs(case, scan), take)
+
+        for note in notes:
+            logger.warning("%s: %s", case.name, note)
+        preview.save(folder / "preview.png", self.maps.caveats)
+        return {
+            **facts,
+            **{key: round(total, 4) for key, total in totals.items()},
+            "maps": [{"name": spec.name, "unit": spec.unit} for spec in self.maps.specs],
+            "caveats": list(self.maps.caveats),
+            "notes": list(notes),
+        }
