@@ -1,7 +1,6 @@
 """A case: one scan of a run, with the name of its output folder and hashes of its input."""
 
 import hashlib
-import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -56,7 +55,7 @@ def fingerprint(files: Iterable[Path]) -> str:
 
     def state(path: Path) -> tuple[str, int, int]:
         try:
-            status = os.stat(path)
+            status = path.stat()
         except OSError:
             return path.name, -1, -1
         return path.name, status.st_size, status.st_mtime_ns

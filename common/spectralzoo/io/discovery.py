@@ -12,7 +12,7 @@ from spectralzoo.io.dicom.headers import read_header
 from spectralzoo.io.dicom.pixels import open_stack
 from spectralzoo.io.dicom.series import OUR_RESULTS, Series, collect_series
 from spectralzoo.io.errors import InputError
-from spectralzoo.io.folders import list_files
+from spectralzoo.io.folders import absolute, list_files
 from spectralzoo.io.scan import Scan
 from spectralzoo.io.tables import TABLE_SUFFIXES, Row, read_table
 from spectralzoo.io.volume_headers import read_volume_header, volume_suffix
@@ -47,7 +47,7 @@ def find_cases(path: Path, *, series: str | None = None, exclude: Path | None = 
         InputError: There is no scan at all. A scan that is there but cannot be used is still a
             case, and raises when it is opened.
     """
-    path = Path(os.path.abspath(path))
+    path = absolute(path)
     skipped: Counter[str] = Counter()
     if path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir():
         cases = list(_table_cases(path, series, exclude, skipped))
@@ -75,8 +75,10 @@ def open_scan(path: Path, *, series: str | None = None) -> Scan:
 def _search(
     root: Path, series: str | None, exclude: Path | None, skipped: Counter[str]
 ) -> list[_Found]:
-    if not os.path.exists(root):
-        raise InputError(f"{root}: no such file or folder; check the path.")
+    try:
+        root.stat()
+    except (OSError, ValueError) as error:
+        raise InputError(f"{root}: {getattr(error, 'strerror', error)}; check the path.") from None
     files, closed = list_files(root, exclude) if root.is_dir() else ([root], [])
     left_out: Counter[str] = Counter()
     found = [
@@ -94,10 +96,11 @@ def _search(
         found += _stacks(one)
     skipped.update(left_out)
     if not found:
-        contents = "; ".join(f"{reason}: {n}" for reason, n in (+left_out).most_common(8))
+        counts = "; ".join(f"{reason}: {count}" for reason, count in (+left_out).most_common(8))
+        contents = f"files skipped: {counts}" if files else "it is empty"
         raise InputError(
-            f"{root}: holds no CT scan to read ({f'files skipped: {contents}' if files else 'empty'}"
-            "); give CT in HU as DICOM, NIfTI, NRRD or MHA, or a table of such scans."
+            f"{root}: holds no CT scan to read ({contents}); "
+            "give CT in HU as DICOM, NIfTI, NRRD or MHA, or a table of such scans."
         )
     return sorted(found, key=lambda scan: scan.source)
 

@@ -8,6 +8,12 @@ from spectralzoo.io import limits
 from spectralzoo.io.errors import InputError
 
 
+def absolute(path: Path) -> Path:
+    """`path` from the root. Links keep their names, which are the ones the user knows."""
+    # After a linked folder, `..` does not lead back to where the path's text suggests.
+    return Path(os.path.realpath(path)) if ".." in path.parts else path.absolute()
+
+
 def list_files(root: Path, exclude: Path | None) -> tuple[list[Path], list[Path]]:
     """The files under `root` in a fixed order, and the folders that could not be listed.
 
@@ -23,12 +29,12 @@ def list_files(root: Path, exclude: Path | None) -> tuple[list[Path], list[Path]
             continue
         seen.add(real)
         try:
-            entries = sorted(_entries(folder), key=lambda entry: entry.name)
+            entries = sorted(_entries(folder), key=lambda entry: entry[0].name)
         except OSError:
             closed.append(folder)
             continue
-        folders += [folder / entry.name for entry in reversed(entries) if entry.is_dir()]
-        files += [folder / entry.name for entry in entries if not entry.is_dir()]
+        folders += [path for path, is_folder in reversed(entries) if is_folder]
+        files += [path for path, is_folder in entries if not is_folder]
         if len(files) > limits.MAX_FILES:
             raise InputError(
                 f"{root}: holds more than the limit of {limits.MAX_FILES:,} files; "
@@ -37,10 +43,12 @@ def list_files(root: Path, exclude: Path | None) -> tuple[list[Path], list[Path]
     return files, closed
 
 
-def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+def _entries(folder: Path) -> Iterator[tuple[Path, bool]]:
+    """Each visible entry, and whether it is a folder."""
     with os.scandir(folder) as entries:
         for entry in entries:
             # A dangling link is listed, so that it is reported. Reading a pipe would never end.
-            is_special = not (entry.is_file() or entry.is_dir()) and os.path.exists(entry)
-            if not entry.name.startswith(".") and not is_special:
-                yield entry
+            is_ordinary = entry.is_symlink() or entry.is_file() or entry.is_dir()
+            if is_ordinary and not entry.name.startswith("."):
+                path = folder / entry.name
+                yield path, path.is_dir() if entry.is_symlink() else entry.is_dir()

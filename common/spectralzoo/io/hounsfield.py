@@ -76,4 +76,5 @@ def _is_shifted(values: Voxels) -> bool:
 
 def _has_floor_at_zero(values: Voxels) -> bool:
     """Whether values pile up just above zero. In HU, noise would carry some of them below."""
-    return bool(values.min() >= 0) and _share(values, 0, np.percentile(values, 99) / 50) > 0.01
+    near_zero = float(np.percentile(values, 99)) / 50
+    return bool(values.min() >= 0) and _share(values, 0, near_zero) > 0.01

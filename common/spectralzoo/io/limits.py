@@ -8,7 +8,7 @@ from spectralzoo.io.errors import InputError
 MAX_VOXELS = 1024 * 1024 * 8192
 MAX_SLICE_PIXELS = 4096 * 4096
 MAX_AXIS_LENGTH = 20_000
-MAX_FILES = 2_000_000
+MAX_FILES = 1_000_000
 
 
 def check_shape(shape: tuple[int, int, int], source: Path) -> None:

@@ -27,12 +27,16 @@ class MapSpec:
         """The value of one count of `quantise`."""
         return _ENCODINGS[self.unit][0]
 
+    @property
+    def count_range(self) -> tuple[int, int]:
+        """The lowest and the highest count of `quantise`."""
+        return _ENCODINGS[self.unit][1:]
+
     def quantise(self, values: Voxels) -> NDArray[np.int16]:
         """The nearest counts of `step`, C-ordered and little-endian, saturating at the ends."""
-        step, lowest, highest = _ENCODINGS[self.unit]
-        counts = values * np.float32(1 / step)
+        counts = values * np.float32(1 / self.step)
         np.rint(counts, out=counts)
-        return np.clip(counts, lowest, highest, out=counts).astype("<i2", order="C")
+        return np.clip(counts, *self.count_range, out=counts).astype("<i2", order="C")
 
 
 class MapSink(Protocol):

@@ -18,6 +18,7 @@ __all__ = ["OUTPUT_FORMATS", "MapSpec", "MapWriter", "check_format", "open_write
 
 OUTPUT_FORMATS = ("nifti", "dicom")
 
+_FIRST_SERIES_NUMBER = 9001
 _RESLICE_VOXELS = 8 << 20
 
 
@@ -112,10 +113,10 @@ def open_writer(
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         sinks: list[list[MapSink]] = [[] for _ in specs]
-        for spec, own in zip(specs, sinks, strict=True):
-            for sink in _sinks(output_format, scan, folder, spec):
+        for index, spec in enumerate(specs):
+            for sink in _sinks(output_format, scan, folder, spec, index):
                 stack.callback(_abandon, sink)
-                own.append(sink)
+                sinks[index].append(sink)
         reslicer = None
         if (slice_axis := scan.axial_frame.axes[0]) != 0:
             reslicer = stack.enter_context(closing(Reslicer(1 + slice_axis, 1, folder)))
@@ -125,13 +126,23 @@ def open_writer(
         writer._finish()
 
 
-def _sinks(output_format: str, scan: Scan, folder: Path, spec: MapSpec) -> Iterator[MapSink]:
+def _sinks(
+    output_format: str, scan: Scan, folder: Path, spec: MapSpec, index: int
+) -> list[MapSink]:
     if output_format == "nifti":
-        yield NiftiSink(folder / f"{spec.name}.nii.gz", scan.stored, spec)
-        return
-    from spectralzoo.io.dicom.output import dicom_sinks  # highdicom is slow to import.
+        return [NiftiSink(folder / f"{spec.name}.nii.gz", scan.stored, spec)]
 
-    yield from dicom_sinks(scan, folder, spec)
+    # Only here, because highdicom is slow to import and needs pydicom 3.
+    from spectralzoo.io.dicom.derived_images import DerivedImageSink
+    from spectralzoo.io.dicom.parametric_maps import ParametricMapSink
+
+    number = _FIRST_SERIES_NUMBER + index
+    if spec.unit == "HU":
+        return [DerivedImageSink(folder / "dicom" / spec.name, scan, spec, number)]
+    return [
+        ParametricMapSink(folder / "dicom" / spec.name, scan, spec, number + 100),
+        DerivedImageSink(folder / "dicom_viewer" / spec.name, scan, spec, number + 200),
+    ]
 
 
 def _abandon(sink: MapSink) -> None:

@@ -24,7 +24,8 @@ class Reslicer:
         self._axis_in = axis_in
         self._axis_out = axis_out
         self._blocks: list[tuple[int, tuple[int, ...]]] = []
-        self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115
+        place = None if folder is None else str(folder)
+        self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=place)  # noqa: SIM115
 
     def add(self, block: Voxels) -> None:
         turned = np.ascontiguousarray(np.moveaxis(block, self._axis_out, 0), dtype=np.float32)

@@ -3,17 +3,16 @@
 import csv
 import io
 import math
-import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from spectralzoo.io.errors import InputError, reading
+from spectralzoo.io.folders import absolute
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
@@ -78,12 +77,7 @@ class Row(dict[str, str]):
         """An absolute path from one that is relative to the table, also if typed on Windows."""
         if not self[column]:
             raise self.error(column, "is empty; give a path, or delete the row")
-        folder, text = self.table.path.parent, os.path.expanduser(self[column])
-        if not os.path.exists(folder / text):
-            text = text.replace("\\", "/")
-        path = folder / text
-        # After a linked folder, `..` does not lead back to where the path's text suggests.
-        return Path(os.path.realpath(path) if ".." in path.parts else os.path.abspath(path))
+        return absolute(self.table.path.parent / self[column].replace("\\", "/"))
 
     def error(self, column: str, complaint: str) -> InputError:
         """An error that names the file, this row, the column and the value."""
@@ -95,7 +89,7 @@ def read_table(path: Path, required: Sequence[str] = ()) -> Table:
     """Read a CSV, TSV or xlsx table. Every cell stays text, so `007`, `7` and `NA` differ.
 
     The header is the first row that holds the `required` columns (lower case), under whichever
-    separator or on whichever sheet; with none required, it is the first of the widest rows.
+    separator or on whichever sheet; with none required, it is the first row that is no title.
     """
     with reading(path, "a table"):
         sheets = _workbook(path) if path.suffix.lower() == ".xlsx" else _splittings(path)
@@ -103,7 +97,7 @@ def read_table(path: Path, required: Sequence[str] = ()) -> Table:
     if not candidates:
         raise _no_header(path, sheets, required)
     if path.suffix.lower() != ".xlsx":
-        candidates.sort(key=lambda lines: (-_width(lines[0][1]), _overlong(lines) is not None))
+        candidates.sort(key=_regularity, reverse=True)
     return _table(path, candidates[0])
 
 
@@ -128,17 +122,19 @@ def _inert(value: object) -> object:
 
 def _splittings(path: Path) -> list[_Lines]:
     """The file's rows under each separator."""
-    text = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1.0
-    ).best()
-    if text is None:
-        raise InputError(f"{path}: is not text in a known encoding; save it as CSV UTF-8.")
+    from bs4.dammit import UnicodeDammit
 
-    def split(separator: str) -> Iterator[list[str]]:
-        source = io.StringIO(str(text), newline="")
-        return csv.reader(source, delimiter=separator, skipinitialspace=True)
-
-    return [_lines(split(separator)) for separator in _SEPARATORS]
+    # A byte-order mark decides; without one, UTF-8 and then what Excel calls "CSV" are tried.
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    splittings = [
+        _lines(csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True))
+        for mark in _SEPARATORS
+    ]
+    if text.count('"') % 2:  # A quote that is never closed would swallow the rows below it.
+        for number, cells in chain.from_iterable(splittings):
+            if any("\n" in cell for cell in cells):
+                raise InputError(f"{path}, row {number}: close or delete its lone quotation mark.")
+    return splittings
 
 
 def _workbook(path: Path) -> list[_Lines]:
@@ -175,8 +171,17 @@ def _width(cells: list[str]) -> int:
 def _from_header(lines: _Lines, required: Sequence[str]) -> _Lines:
     """The header and what follows it; nothing if no row can be the header."""
     top = [cells for _, cells in lines[:_HEADER_SEARCH_ROWS]]
-    fitting = [n for n, cells in enumerate(top) if set(required) <= set(map(_column, cells))]
-    return lines[max(fitting, key=lambda n: _width(top[n])) :] if fitting else []
+    widths = {
+        n: _width(row) for n, row in enumerate(top) if set(required) <= set(map(_column, row))
+    }
+    # A title fills a cell or two. The header may have gaps, so it need not be the widest row.
+    return next((lines[n:] for n, width in widths.items() if width > max(widths.values()) / 2), [])
+
+
+def _regularity(lines: _Lines) -> tuple[int, bool]:
+    """How well a separator fits: under the right one, rows are as long as their header."""
+    length = len(lines[0][1])
+    return sum(len(cells) == length > 1 for _, cells in lines), _overlong(lines) is None
 
 
 def _overlong(lines: _Lines) -> int | None:

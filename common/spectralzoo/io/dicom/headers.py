@@ -1,11 +1,13 @@
 """What one DICOM file says about its images: enough to group, sort and check a series."""
 
+import math
 import os
 import struct
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,7 +29,11 @@ _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 
 #: Values of ImageType that mark a spectral result other than HU (PS3.3 C.8.2.1.1.1, and vendors).
 _NOT_HU = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_SPECIFIC", "MAT_FRACTIONAL", "VALUE_BASED"}
-_NOT_SLICES = {"LOCALIZER": "localizer", "SCREEN SAVE": "screen capture"}
+_NOT_SLICES = {
+    "LOCALIZER": "localizer",
+    "SCREEN SAVE": "screen capture",
+    **dict.fromkeys(["MIP", "MINIP", "CT_SOM5 MIP", "CT_SOM5 VRT"], "projection or rendering"),
+}
 
 #: The functional group in which a multi-frame file keeps each attribute (PS3.3 C.7.6.16, C.8.15.3).
 _FUNCTIONAL_GROUPS = {
@@ -122,9 +128,11 @@ def read_header(path: Path) -> Header:
                     raise ValueError("it is empty or has no DICOM header")
                 return Header(path, skipped="not a scan")
             dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-            series_uid = str(dataset.get("SeriesInstanceUID") or "")
-            number = _number(dataset, "SeriesNumber")
-            series_number = None if number is None else int(number)
+            series_uid = _shared(str(dataset.get("SeriesInstanceUID") or ""))
+            number = dataset.get("SeriesNumber")
+            series_number = int(number) if isinstance(number, int) else None
+            if "BitsAllocated" not in dataset and _may_be_ct(dataset):
+                raise truncated(path)
             lookups = _lookups(dataset, path)
             if reason := _reason_to_skip(dataset, lookups[0]):
                 return Header(path, series_uid, series_number, skipped=reason)
@@ -142,6 +150,12 @@ def _starts_like_dicom(file: BinaryIO) -> bool:
     return start[128:] == b"DICM" or (len(start) == 132 and start[:2] + start[3:4] == b"\x08\0\0")
 
 
+def _may_be_ct(dataset: Dataset) -> bool:
+    """Whether the class is CT, as far as the file goes: it may end in the middle of the UID."""
+    stated = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID") or ""
+    return any(sop_class.startswith(stated) for sop_class in _CT_CLASSES)
+
+
 def _reason_to_skip(dataset: Dataset, get: Lookup) -> str | None:
     sop_class = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
     modality = dataset.get("Modality")
@@ -154,6 +168,8 @@ def _reason_to_skip(dataset: Dataset, get: Lookup) -> str | None:
     image_type = set(_words(get("FrameType") or get("ImageType")))
     if kinds := image_type & _NOT_SLICES.keys():
         return _NOT_SLICES[min(kinds)]
+    if "DERIVED" in image_type and not (get("ImagePositionPatient") or get("PixelSpacing")):
+        return "derived picture without geometry"
     if dataset.get("SamplesPerPixel", 1) != 1:
         return "colour image"
     unit = str(get("RescaleType") or "").strip().upper()
@@ -188,8 +204,6 @@ def _lookups(dataset: Dataset, path: Path) -> list[Lookup]:
 
 def _describe_file(dataset: Dataset, file: BinaryIO, path: Path, frames: int) -> DicomFile:
     """`file` stands at the pixel data element."""
-    if "BitsAllocated" not in dataset:
-        raise truncated(path)
     claimed = int(dataset.get("NumberOfFrames") or 1)
     if claimed != frames:
         raise InputError(
@@ -202,9 +216,9 @@ def _describe_file(dataset: Dataset, file: BinaryIO, path: Path, frames: int) ->
         padding -= 1 << 16
     return DicomFile(
         path=path,
-        sop_class=str(dataset.get("SOPClassUID") or uid.CTImageStorage),
+        sop_class=_shared(str(dataset.get("SOPClassUID") or uid.CTImageStorage)),
         sop_instance=str(dataset.get("SOPInstanceUID") or ""),
-        study=str(dataset.get("StudyInstanceUID") or ""),
+        study=_shared(str(dataset.get("StudyInstanceUID") or "")),
         is_multiframe="PerFrameFunctionalGroupsSequence" in dataset,
         is_ours=dataset.get("Manufacturer") == PRODUCER,
         shape=(dataset.Rows, dataset.Columns),
@@ -239,39 +253,53 @@ def _locate_pixels(dataset: Dataset, file: BinaryIO, path: Path, frames: int) ->
 
 
 def _frame(file: DicomFile, index: int, get: Lookup) -> Frame:
+    def unusable(keyword: str) -> InputError:
+        return InputError(f"{file.path}: has no usable {keyword}; export the series again with it.")
+
     def vector(keyword: str, length: int) -> tuple[float, ...]:
         value = get(keyword)
-        if isinstance(value, MultiValue) and len(value) == length and np.isfinite(value).all():
-            return tuple(map(float, value))
-        raise InputError(
-            f"{file.path}: has no usable {keyword}, so its voxels cannot be placed; "
-            "export the series again with its geometry."
-        )
+        numbers = tuple(map(float, value)) if isinstance(value, MultiValue) else ()
+        if len(numbers) != length or not math.isfinite(sum(numbers)):
+            raise unusable(keyword)
+        return numbers
 
+    orientation = vector("ImageOrientationPatient", 6)
+    if not _is_orthonormal(orientation):
+        raise unusable("ImageOrientationPatient")
+    slope, intercept = float(get("RescaleSlope") or 1), float(get("RescaleIntercept") or 0)
+    if not abs(slope) + abs(intercept) < 1e9:
+        raise unusable("RescaleSlope and RescaleIntercept")
     image_type = _words(get("FrameType") or get("ImageType"))
+    labels = (
+        str(get("TemporalPositionIndex") or get("TemporalPositionIdentifier")),
+        str(get("StackID")),
+        str(get("SeriesDescription")),
+        str(get("ConvolutionKernel")),
+        " ".join(image_type),
+        str(get("AcquisitionTime")),
+        file.sop_instance if file.is_multiframe else "",
+    )
     return Frame(
         file=file,
         index=index,
         position=vector("ImagePositionPatient", 3),
-        orientation=vector("ImageOrientationPatient", 6),
-        spacing=vector("PixelSpacing", 2),
+        orientation=_shared(orientation),
+        spacing=_shared(vector("PixelSpacing", 2)),
         thickness=_positive(get("SliceThickness")),
-        slope=float(get("RescaleSlope") or 1),
-        intercept=float(get("RescaleIntercept") or 0),
+        slope=slope,
+        intercept=intercept,
         kvp=_positive(get("KVP")),
         is_derived="DERIVED" in image_type,
         acquisition=_positive(get("FrameAcquisitionNumber") or get("AcquisitionNumber")),
         instance=index if file.is_multiframe else _positive(get("InstanceNumber")),
-        labels=(
-            str(get("TemporalPositionIndex") or get("TemporalPositionIdentifier")),
-            str(get("StackID")),
-            str(get("SeriesDescription")),
-            str(get("ConvolutionKernel")),
-            " ".join(image_type),
-            str(get("AcquisitionTime")),
-            file.sop_instance if file.is_multiframe else "",
-        ),
+        labels=_shared(labels),
     )
+
+
+@lru_cache(maxsize=64)
+def _is_orthonormal(orientation: tuple[float, ...]) -> bool:
+    directions = np.reshape(orientation, (2, 3)).clip(-2, 2)
+    return np.allclose(directions @ directions.T, np.eye(2), atol=0.02)
 
 
 def _words(value: Any) -> list[str]:
@@ -279,9 +307,10 @@ def _words(value: Any) -> list[str]:
     return [str(word).strip().upper() for word in values]
 
 
-def _number(dataset: Dataset, keyword: str) -> float | None:
-    value = dataset.get(keyword)
-    return float(value) if isinstance(value, int | float) else None
+@lru_cache(maxsize=4096)
+def _shared(value: Hashable) -> Any:
+    """One copy of a value that a whole series repeats, which halves the memory of an index."""
+    return value
 
 
 def _positive(value: Any) -> float | None:

@@ -13,6 +13,9 @@ from spectralzoo.io.errors import InputError
 
 OUR_RESULTS = "earlier result of ours"
 
+#: Fewer images at one position may be one slice at several energies.
+_MONITORING_IMAGES = 4
+
 
 @dataclass
 class Series:
@@ -47,17 +50,28 @@ def collect_series(
         elif header.frames and header.frames[0].file.is_ours and not _is_named(header.path, root):
             skipped[OUR_RESULTS] += 1
         else:
-            groups[root if header.path == root else header.path.parent, header.series_uid].append(
-                header
-            )
+            source = root if header.path == root else header.path.parent
+            groups[source, header.series_uid].append(header)
     _assign_strays(groups)
-    found = _join_folders([_series(*key, group, skipped) for key, group in groups.items()])
+    found = []
+    for (source, uid), group in groups.items():
+        if wanted is None and _is_monitoring(group):
+            skipped["repeated images of one position (bolus tracking)"] += len(group)
+        else:
+            found.append(_series(source, uid, group, skipped))
+    found = sorted(_join_folders(found), key=lambda series: (series.number or 0, series.uid))
     _note_pairs(found)
     return _without_reformats(found, skipped) if wanted is None else _pick(found, wanted, skipped)
 
 
 def _is_named(path: Path, root: Path) -> bool:
     return root in (path, path.parent)
+
+
+def _is_monitoring(headers: list[Header]) -> bool:
+    frames = [frame for header in headers for frame in header.frames]
+    instances = {(frame.file.sop_instance, frame.index) for frame in frames}
+    return len(instances) >= _MONITORING_IMAGES and len({frame.position for frame in frames}) == 1
 
 
 def _assign_strays(groups: dict[tuple[Path, str], list[Header]]) -> None:

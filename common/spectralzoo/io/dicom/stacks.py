@@ -107,7 +107,7 @@ def _without_repeats(frames: list[Frame]) -> list[list[Frame]]:
     if depth == 1:
         return [frames]
     for index in range(len(frames[0].labels)):
-        layers = _group(frames, lambda frame, index=index: frame.labels[index])  # type: ignore[misc]
+        layers = _by_label(frames, index)
         if len(layers) == depth and all(len(set(_places(layer))) == len(layer) for layer in layers):
             return layers
 
@@ -170,6 +170,9 @@ def _series_notes(layers: list[list[Frame]]) -> list[str]:
     for a, b in combinations(layers[:4], 2):
         if note := pair_note(a, b):
             return [*notes, note]
+    for a, b in pairwise(sorted(layers[:4], key=_span)):
+        if _main_axis(a[0]) == _main_axis(b[0]) and max(_span(a)) < min(_span(b)):
+            notes.append(_gap_note(a, b))
     return notes
 
 
@@ -185,7 +188,7 @@ def pair_note(a: Sequence[Frame], b: Sequence[Frame]) -> str | None:
 
 def _gap_note(before: list[Frame], after: list[Frame]) -> str:
     axis = _main_axis(before[0])
-    a, b = before[-1].position[axis], after[0].position[axis]
+    _, a, b, _ = sorted([*_span(before), *_span(after)])
     return (
         f"The series has a gap or a change of spacing between {'xyz'[axis]} = {a:g} and {b:g} mm "
         f"({abs(b - a):.3g} mm apart); each evenly spaced run is a case."
@@ -224,6 +227,10 @@ def _in_order(frames: Sequence[Frame]) -> list[Frame]:
 def _places(ordered: Sequence[Frame]) -> list[int]:
     """For each image, the number of its position; equal for images that lie on each other."""
     return [0, *np.cumsum(np.diff(_heights(ordered)) > _SAME_POSITION_MM).tolist()]
+
+
+def _by_label(frames: Iterable[Frame], index: int) -> list[list[Frame]]:
+    return _group(frames, lambda frame: frame.labels[index])
 
 
 def _group(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[list[Frame]]:
