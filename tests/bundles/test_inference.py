@@ -8,6 +8,7 @@ import sys
 
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
 import torch
 from monai.bundle import create_workflow, verify_net_in_out
@@ -17,6 +18,7 @@ from scipy import ndimage
 from spectralzoo.cli import main as spectralzoo
 from spectralzoo.io.discovery import open_scan
 from tests.conftest import ROOT
+from tests.io.synthetic import ct_series, save
 
 BUNDLES = ("mmdx_decomposition", "dect_generation")
 DECOMPOSE = "mmdx_decomposition/inference"
@@ -82,6 +84,25 @@ def test_axis_order_and_flips_do_not_change_the_result(run_config, torso, tmp_pa
             for case in ("torso", "turned")
         )
         np.testing.assert_array_equal(first, second)
+
+
+def test_a_chosen_series_goes_back_as_dicom_and_replaces_its_nifti(run_config, torso, tmp_path):
+    hu = nib.load(torso).get_fdata()[..., 1].T
+    for number, kvp in [(2, 120), (3, 100)]:
+        save(tmp_path / "study", ct_series(hu=hu, spacing=(4, 4), SeriesNumber=number, KVP=kvp))
+    flags = {"input": tmp_path / "study", "output_dir": tmp_path / "out", "series": 3}
+    run_config(DECOMPOSE, **flags)
+    (case,) = tmp_path.glob("out/*/")
+    (muscle,), summary = read_case(case, ["muscle"])
+
+    assert run_config(DECOMPOSE, **flags, output_format="dicom").status == 0
+
+    assert summary["kvp"] == 100
+    assert not list(case.glob("*.nii.gz"))
+    assert {path.name for path in case.glob("dicom_viewer/*")} == set(MATERIALS)
+    (written,) = map(pydicom.dcmread, case.glob("dicom/muscle/*.dcm"))
+    assert "estimate" in written.SeriesDescription.lower()
+    np.testing.assert_allclose(written.pixel_array, muscle.T, atol=1e-4)
 
 
 def test_metal_is_counted_apart_from_bone(run_config, torso, tmp_path):
