@@ -1,0 +1,31 @@
+"""``make bench``: print the speed tables for this machine's CPU."""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from spectralzoo.networks.precision import has_bf16
+from tests.benchmarks import bench_command, bench_networks, bench_reading
+from tests.benchmarks.yardstick import AUTHORS_UNITS, unit_seconds
+
+PARTS = ("networks", "command", "reading")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--slices", nargs="+", type=int, default=[300], help="such as: 300 3000")
+parser.add_argument("--weights", type=Path, default=bench_command.BUNDLE / "models/model.pt")
+options = parser.parse_args()
+
+unit = unit_seconds()
+bf16 = "native" if has_bf16(torch.device("cpu")) else "emulated, so the command uses fp32"
+print(f"torch {torch.__version__}; threads: {torch.get_num_threads()}; bf16 is {bf16}.")
+print(f"One unit is {unit:.3f} s. The MMDX authors' network costs {AUTHORS_UNITS} units a slice.")
+
+if "networks" in options.only:
+    bench_networks.main(unit, options.weights)
+if "command" in options.only:
+    bench_command.main(unit, options.weights, options.slices)
+if "reading" in options.only:
+    print()
+    bench_reading.main()
