@@ -1,0 +1,25 @@
+site_name: spectralzoo
+site_description: MONAI bundles for spectral CT
+copyright: Research software, not a medical device. Apache License 2.0.
+
+theme:
+  name: material
+  font: false  # The theme's fonts would come from another host.
+  features: [content.code.copy, navigation.sections]
+
+nav:
+  - index.md
+  - commands.md
+  - outputs.md
+  - cohorts.md
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.snippets:
+      check_paths: true
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+validation:
+  anchors: warn
