@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def gaussian_blur(images: Tensor, sigma_px: float) -> Tensor:
+def gaussian_blur(images: Tensor, sigma_px: float, radius: int | None = None) -> Tensor:
     """Smooth the last two axes of (batch, channels, rows, columns), repeating the edge pixels."""
-    radius = math.ceil(2.5 * sigma_px)
+    radius = math.ceil(2.5 * sigma_px) if radius is None else radius
     if radius == 0:
         return images
     taps = [math.exp(-0.5 * (offset / sigma_px) ** 2) for offset in range(-radius, radius + 1)]

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import IterableDataset
+from torch.utils.data import Dataset, IterableDataset
 
 from spectralzoo.physics.bases import Basis
 from spectralzoo.physics.tissue_model import blend, estimate_pair
@@ -74,9 +75,11 @@ class ExampleStream(IterableDataset[Example], ABC):
 
 
 class GeneratorExamples(ExampleStream):
-    """Single-energy scans and their pairs, at the pixel size at which the generator looks."""
+    """Single-energy scans and their pairs, with the pixels at which the generator looks."""
 
-    pixel_mm = 2.0
+    def __init__(self, *args: Any, pixel_mm: float, **kwargs: Any) -> None:
+        self.pixel_mm = pixel_mm
+        super().__init__(*args, **kwargs)
 
     def prepared(self, anatomy: Anatomy) -> Anatomy:
         """Average once, to where bilinear sampling blurs as much as the generator's resizing."""
@@ -133,7 +136,7 @@ def simulate(
     Returns:
         Tensors with a batch axis of length 1: ``fractions`` (5 channels); ``pair`` and
         ``clean_pair`` (2, HU); ``scan`` (1, HU) and its ``low_weight``; ``context`` (3: skeleton,
-        contrast, fatty); and ``certainty`` (1).
+        contrast, fatty); ``certainty`` (1); and ``pixel_mm``.
     """
     contrast = contrast_share(view)
     hu = apply_kernel(view.hu, protocol)
@@ -150,18 +153,26 @@ def simulate(
         "low_weight": low_weight,
         "context": torch.cat([view.skeleton, contrast, view.fatty], dim=1),
         "certainty": view.certainty,
+        "pixel_mm": torch.tensor([view.pixel_mm]),
     }
 
 
-def fixed_examples(slices: Sequence[Anatomy], basis: Basis, seed: int = 0) -> Iterator[Example]:
+class FixedExamples(Dataset[Example]):
     """Each whole slice once, unaltered, at routine dose: the set on which models are scored."""
-    for index, anatomy in enumerate(slices):
-        rng = np.random.default_rng([seed, index])
+
+    def __init__(self, slices: Sequence[Anatomy], basis: Basis) -> None:
+        self.slices, self.basis = slices, basis
+
+    def __len__(self) -> int:
+        return len(self.slices)
+
+    def __getitem__(self, index: int) -> Example:
+        anatomy, rng = self.slices[index], np.random.default_rng(index)
         rows, columns = anatomy.hu.shape[2:]
         view = anatomy.view(TEST_SIZE, TEST_PIXEL_MM, centre=((rows - 1) / 2, (columns - 1) / 2))
         noise_hu = rng.uniform(*TEST_NOISE_HU)
-        example = simulate(view, basis, Protocol((noise_hu, noise_hu)), rng, kvp=None)
-        yield {key: value[0] for key, value in example.items()}
+        example = simulate(view, self.basis, Protocol((noise_hu, noise_hu)), rng, kvp=None)
+        return {key: value[0] for key, value in example.items()}
 
 
 def _odds(slices: Sequence[Anatomy]) -> np.ndarray:

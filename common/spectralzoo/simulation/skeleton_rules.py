@@ -23,13 +23,36 @@ def label_skeleton(hu: Image, pixel_mm: float, *, enhanced: bool) -> tuple[Mask,
     trunk_rows = np.flatnonzero(trunk.any(axis=1))
     # 0 at the front of the trunk and 1 at its back.
     backness = (np.indices(hu.shape)[0] - trunk_rows[0]) / max(np.ptp(trunk_rows), 1)
+    is_chest = np.sum(trunk & (backness > 0.5) & (smooth < -500)) * pixel_mm**2 > 1500
+    from_midline_mm = np.abs(np.arange(hu.shape[1]) - np.nonzero(trunk)[1].mean()) * pixel_mm
+    spine = _spine_distance(smooth, pixel_mm, trunk & (backness > 0.62) & (from_midline_mm < 40))
     if enhanced:
-        return _enhanced(smooth, pixel_mm, viscera=(backness < 0.42) & (depth_mm > 28), back=backness > 0.62)
-    is_chest = np.mean(smooth[trunk] < -500) > 0.15
-    return _unenhanced(smooth, pixel_mm, bowel=(backness < 0.65) & (depth_mm > 15) & ~is_chest)
+        # The sternum and the collar bones can lie deep beneath the breasts and shoulders.
+        viscera = (backness < 0.42) & (depth_mm > (55 if is_chest else 28))
+        return _enhanced(smooth, pixel_mm, spine, viscera, back=backness > 0.62)
+    return _unenhanced(smooth, pixel_mm, spine, (backness < 0.65) & (depth_mm > 15) & ~is_chest)
 
 
-def _unenhanced(smooth: Image, pixel_mm: float, bowel: Mask) -> tuple[Mask, Mask]:
+def _spine_distance(smooth: Image, pixel_mm: float, search: Mask) -> Image:
+    """Distance from the vertebral body's middle, 1 at the edge of a large one.
+
+    Through a disc or an end plate the body has no cortex, so it is found from the spinal canal:
+    a dark circle with bone on both sides and something denser than muscle in front.
+    """
+
+    def at(image: Image, back_mm: float, left_mm: float) -> Image:
+        return ndimage.shift(image, (-back_mm / pixel_mm, -left_mm / pixel_mm), order=0)
+
+    dense = ndimage.gaussian_filter(smooth.clip(40, 300), 3 / pixel_mm)
+    unlike_cord = ndimage.gaussian_filter(np.abs(smooth - 30).clip(0, 200), 3 / pixel_mm)
+    arch = np.minimum(at(dense, 9, 10), at(dense, 9, -10))
+    score = arch + at(dense, -17, 0).clip(0, 130) - 2 * unlike_cord
+    row, column = np.unravel_index(np.where(search, score, -np.inf).argmax(), score.shape)
+    rows, columns = np.indices(score.shape)
+    return np.hypot(((rows - row) * pixel_mm + 23) / 23, (columns - column) * pixel_mm / 28)
+
+
+def _unenhanced(smooth: Image, pixel_mm: float, spine: Image, bowel: Mask) -> tuple[Mask, Mask]:
     """Everything bright is bone, unless it could be oral contrast."""
     local_mean = ndimage.gaussian_filter(smooth, 1.5 / pixel_mm)
     bright = ((smooth > MARROW_HU) & (local_mean > MARROW_HU - 15)) | (smooth > 160)
@@ -41,6 +64,8 @@ def _unenhanced(smooth: Image, pixel_mm: float, bowel: Mask) -> tuple[Mask, Mask
         ndimage.maximum(smooth, parts, index) > 600
     )
     bone &= ~np.isin(parts, index[(ndimage.mean(bowel, parts, index) > 0.5) & ~massive])
+
+    bone |= (spine < 1) & (local_mean > 72)  # Discs count as skeleton.
 
     shell = closed(bone, 2.5, pixel_mm)
     holes, count = ndimage.label(ndimage.binary_fill_holes(shell) & ~shell)
@@ -55,14 +80,15 @@ def _unenhanced(smooth: Image, pixel_mm: float, bowel: Mask) -> tuple[Mask, Mask
     return skeleton, skeleton | ~doubtful
 
 
-def _enhanced(smooth: Image, pixel_mm: float, viscera: Mask, back: Mask) -> tuple[Mask, Mask]:
+def _enhanced(smooth: Image, pixel_mm: float, spine: Image, viscera: Mask, back: Mask) -> tuple[Mask, Mask]:
     """Bone is dense cortex near the back; not bone is whatever lies far from any cortex."""
     ridge = ndimage.white_tophat(np.maximum(smooth, 40), size=2 * round(4 / pixel_mm) + 1)
     cortex = (ridge > 110) & (smooth > CORTEX_HU)
     viscera = viscera & ~grown((ridge > 250) & (smooth > 600), 6, pixel_mm)
     maybe_bone = grown(closed(cortex & ~viscera, 20, pixel_mm), 5, pixel_mm) & ~viscera
     skeleton = (ridge > 170) & (smooth > 380) & back
-    return skeleton, skeleton | ~maybe_bone
+    skeleton |= (spine < 0.33) & (smooth > 50)
+    return skeleton, skeleton | ~(maybe_bone | (spine < 1.1))
 
 
 def _largest_part(mask: Mask) -> Mask:

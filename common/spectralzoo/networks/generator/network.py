@@ -66,7 +66,7 @@ class DectGenerator(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward(
-        self, scan: Tensor, low_weight: float = 0.5, pixel_mm: tuple[float, float] = (0.8, 0.8)
+        self, scan: Tensor, low_weight: float | Tensor = 0.5, pixel_mm: tuple[float, float] = (0.8, 0.8)
     ) -> Tensor:
         """The pair (batch, 2, rows, columns) of axial slices (batch, 1, rows, columns), in HU.
 
@@ -74,7 +74,7 @@ class DectGenerator(nn.Module):
             low_weight: the scan's voltage, as from ``Basis.low_weight``.
             pixel_mm: the step between rows and between columns.
         """
-        return self.estimate(scan, scan.new_full([1], low_weight), pixel_mm)["pair"]
+        return self.estimate(scan, torch.as_tensor(low_weight).to(scan).view(-1), pixel_mm)["pair"]
 
     def estimate(
         self, scan: Tensor, low_weight: Tensor, pixel_mm: tuple[float, float]

@@ -1,5 +1,6 @@
 """The MMDX network."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,18 +18,24 @@ LEVEL_STEP_HU = 20.0
 
 @dataclass(frozen=True)
 class Preset:
-    """A size of MMDX: its transformer, and the width of the path that keeps single pixels."""
+    """A size of MMDX.
+
+    Attributes:
+        detail_width: the channels of the path that keeps single pixels.
+        narrow: whether the transformer is so narrow that it is faster in fp32 than in bf16.
+    """
 
     backbone: BackboneSize
     detail_width: int
+    narrow: bool
 
 
 PRESETS = {
     "paper": Preset(
-        BackboneSize(4, (72, 144, 288, 576), (2, 2, 15, 2), (3, 6, 12, 24), (8, 8, 4, 4), 16), 64
+        BackboneSize(4, (72, 144, 288, 576), (2, 2, 15, 2), (3, 6, 12, 24), (8, 8, 4, 4), 16), detail_width=64, narrow=False
     ),
     "compact": Preset(
-        BackboneSize(8, (16, 32, 48, 64), (1, 1, 1, 1), (1, 2, 3, 4), (3, 3, 3, 3), 4), 32
+        BackboneSize(8, (16, 32, 48, 64), (1, 1, 1, 1), (1, 2, 3, 4), (3, 3, 3, 3), 4), detail_width=32, narrow=True
     ),
 }
 
@@ -48,7 +55,7 @@ class MMDX(nn.Module):
         super().__init__()
         size = PRESETS[preset]
         materials = len(basis.materials)
-        self.patch = size.backbone.patch
+        self.patch, self.narrow = size.backbone.patch, size.narrow
         self.backbone = Backbone(size.backbone, materials)
         self.detail = DetailPath(4, materials + 1, size.detail_width, size.backbone.widths[0])
         self.pair_hu: Tensor
@@ -69,7 +76,8 @@ class MMDX(nn.Module):
         pair = functional.pad(pair, [0, -columns % self.patch, 0, -rows % self.patch], "replicate")
         low, high = pair.split(1, dim=1)
         level = (low + high) / 2
-        context = self.backbone(_compressed((pair - self.centre_hu) / 200))
+        with torch.autocast(pair.device.type, enabled=False) if self.narrow else nullcontext():
+            context = self.backbone(_compressed((pair - self.centre_hu) / 200))
         output = self.detail(self._whitened(level, low - high), context)[:, :, :rows, :columns]
         level = torch.add(level[:, :, :rows, :columns], output[:, :1], alpha=LEVEL_STEP_HU)
         proportions = output[:, 1:].clamp(-15, 15).exp()

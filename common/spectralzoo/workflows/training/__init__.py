@@ -1,0 +1,1 @@
+"""The one training set-up, and the data that the bundles feed it."""

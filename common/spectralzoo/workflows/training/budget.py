@@ -1,0 +1,33 @@
+"""How long a training lasts."""
+
+import math
+import time
+
+from spectralzoo.io.errors import InputError
+
+
+class Budget:
+    """A number of steps, a number of minutes, or whichever runs out first.
+
+    The learning rate follows the share that is spent, so a short training is a finished one too.
+    """
+
+    def __init__(self, max_steps: int | None, max_minutes: float | None, default_steps: int) -> None:
+        if max_steps is not None and not (type(max_steps) is int and max_steps >= 0):
+            raise InputError(f"--max_steps takes a whole number from 0 up, not '{max_steps}'.")
+        if max_minutes is not None and not (type(max_minutes) in (int, float) and max_minutes > 0):
+            raise InputError(f"--max_minutes takes a number above 0, not '{max_minutes}'.")
+        self.steps = default_steps if max_steps is None and max_minutes is None else max_steps
+        self.seconds = math.inf if max_minutes is None else 60 * max_minutes
+        self.started = time.monotonic()
+
+    def start(self) -> None:
+        """Start the clock; preparing the data does not count."""
+        self.started = time.monotonic()
+
+    def progress(self, step: int) -> float:
+        """The share that is spent after this many steps, from 0 to 1."""
+        by_time = (time.monotonic() - self.started) / self.seconds
+        if self.steps is None:
+            return min(by_time, 1.0)
+        return 1.0 if step >= self.steps else min(max(by_time, step / self.steps), 1.0)
