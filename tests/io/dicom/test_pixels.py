@@ -1,8 +1,10 @@
 """Stored values to HU, in every transfer syntax."""
 
+import imagecodecs
 import numpy as np
 import pytest
 from pydicom import uid
+from pydicom.encaps import encapsulate
 
 from spectralzoo.io.discovery import find_cases, open_scan
 from spectralzoo.io.errors import InputError
@@ -71,6 +73,33 @@ def test_one_enhanced_file_with_two_tube_voltages_is_two_cases(tmp_path):
     assert_true_to_position(high)
 
 
+def encapsulated(dataset, syntax, frames, fragments_per_frame=1):
+    dataset.PixelData = encapsulate(frames, fragments_per_frame, has_bot=False)
+    dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
+
+
+def test_frames_that_are_cut_into_several_fragments(tmp_path):
+    slices = ct_series([2, 0, 4])
+    frames = [imagecodecs.jpegls_encode(one.pixel_array.view("u2")) for one in slices]
+    dataset = encapsulated(enhanced(slices), uid.JPEGLSLossless, frames, fragments_per_frame=3)
+    assert_true_to_position(open_scan(save(tmp_path, [dataset])))
+
+
+def test_signed_values_that_jpeg_2000_holds_as_unsigned_ones(tmp_path):
+    (dataset,) = ct_series([0], intercept=0)
+    unsigned = dataset.pixel_array.view("u2") & 0x1FFF
+    frame = imagecodecs.jpeg2k_encode(unsigned, codecformat="j2k", bitspersample=13)
+    encapsulated(dataset, uid.JPEG2000Lossless, [frame])
+    assert_true_to_position(open_scan(save(tmp_path, [dataset])))
+
+
+def test_a_form_without_a_decoder_is_refused_by_name(tmp_path):
+    save(tmp_path, [encapsulated(ct_series([0])[0], uid.MPEG2MPML, [b"film"])])
+    with pytest.raises(InputError, match=r"000\.dcm: there is no decoder for MPEG2"):
+        open_scan(tmp_path)
+
+
 def test_a_file_without_preamble_or_meta_information(tmp_path):
     (dataset,) = ct_series([0])
     del dataset.file_meta
@@ -123,17 +152,33 @@ def test_the_lossless_forms_of_a_real_slice_are_identical(ending):
 
 
 @needs_shared
-@pytest.mark.parametrize(("ending", "error"), [(".4.81", 1), (".4.91", 5), (".4.50", 64)])
+@pytest.mark.parametrize(
+    ("ending", "error"),
+    [(".4.81", 1), (".4.91", 5), (".4.51", 36), (".4.53", 36), (".4.55", 36), (".4.50", 64)],
+)
 def test_the_lossy_forms_are_within_their_known_error(ending, error):
     difference = open_scan(form(ending)).read() - open_scan(form(".1")).read()
     assert np.abs(difference).max() <= error + 0.5
 
 
 @needs_shared
-@pytest.mark.parametrize("ending", [".4.51", ".4.53", ".4.55"])
-def test_a_form_without_a_decoder_is_refused_by_name(ending):
-    with pytest.raises(InputError, match=r"JPEG .*export the series uncompressed"):
-        open_scan(form(ending))
+@pytest.mark.parametrize("ending", [".4.50", ".4.70", ".4.80", ".4.90", ".5"])
+def test_a_damaged_frame_never_ends_the_process(tmp_path, ending):
+    intact = form(ending).read_bytes()
+    start = intact.rindex(b"\xe0\x7f\x10\x00") + 28
+    rng = np.random.default_rng(0)
+    refusals = []
+    for _ in range(25):
+        data = bytearray(intact)
+        for place in rng.integers(start, start + 80, size=2):
+            data[place] = rng.integers(256)
+        (tmp_path / "ct.dcm").write_bytes(data)
+        try:
+            open_scan(tmp_path / "ct.dcm")
+        except InputError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert all("ct.dcm: " in refusal for refusal in refusals)
 
 
 @needs_shared

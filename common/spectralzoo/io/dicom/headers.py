@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 import pydicom
@@ -57,7 +57,7 @@ Lookup = Callable[[str], Any]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DicomFile:
-    """A CT file. `raw_offset` is where its pixels start, if they are plain little-endian words."""
+    """A CT file. Its pixels, each a `word`, start at byte `pixel_offset` unless it is deflated."""
 
     path: Path
     sop_class: str
@@ -66,10 +66,11 @@ class DicomFile:
     is_multiframe: bool
     is_ours: bool
     shape: tuple[int, int]
-    signed: bool
+    syntax: uid.UID
+    word: np.dtype[Any]
     bits_stored: int
     padding: int | None
-    raw_offset: int | None
+    pixel_offset: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -210,10 +211,16 @@ def _describe_file(dataset: Dataset, file: BinaryIO, path: Path, frames: int) ->
             f"{path}: has {claimed:,} frames but positions for {frames:,}; "
             "export the series again as single slices or as Enhanced CT."
         )
+    syntax = dataset.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
+    if not syntax.is_transfer_syntax:
+        raise InputError(f"{path}: has the private encoding {syntax}; export it as standard DICOM.")
     signed = dataset.PixelRepresentation == 1
     padding = dataset.get("PixelPaddingValue")
     if isinstance(padding, int) and signed and padding >= 1 << 15:  # Often written unsigned.
         padding -= 1 << 16
+    order, kind = "<" if syntax.is_little_endian else ">", "i" if signed else "u"
+    word = np.dtype(f"{order}{kind}{dataset.BitsAllocated // 8}")
+    pixel_bytes = frames * dataset.Rows * dataset.Columns * word.itemsize
     return DicomFile(
         path=path,
         sop_class=_shared(str(dataset.get("SOPClassUID") or uid.CTImageStorage)),
@@ -222,34 +229,49 @@ def _describe_file(dataset: Dataset, file: BinaryIO, path: Path, frames: int) ->
         is_multiframe="PerFrameFunctionalGroupsSequence" in dataset,
         is_ours=dataset.get("Manufacturer") == PRODUCER,
         shape=(dataset.Rows, dataset.Columns),
-        signed=signed,
+        syntax=_shared(syntax),
+        word=word,
         bits_stored=dataset.BitsStored,
         padding=padding if isinstance(padding, int) else None,
-        raw_offset=_locate_pixels(dataset, file, path, frames),
+        pixel_offset=_locate_pixels(file, path, syntax, pixel_bytes),
     )
 
 
-def _locate_pixels(dataset: Dataset, file: BinaryIO, path: Path, frames: int) -> int | None:
-    """Check that all pixels are in the file without reading them, and return `raw_offset`."""
-    syntax = dataset.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
+def _locate_pixels(file: BinaryIO, path: Path, syntax: uid.UID, pixel_bytes: int) -> int:
+    """Check that all pixels are in the file without reading them, and return their offset."""
     if syntax == uid.DeflatedExplicitVRLittleEndian:
-        return None  # pydicom has inflated the whole file, and would have failed.
+        return 0  # pydicom has inflated the whole file, and would have failed.
     start = file.tell()
     element = file.read(12)
-    start += 12 if element[4:6] in (b"OB", b"OW", b"UN") else 8
-    size = os.fstat(file.fileno()).st_size
+    explicit = element[4:6] in (b"OB", b"OW", b"UN")
+    start += 12 if explicit else 8
+    if start > (size := os.fstat(file.fileno()).st_size):
+        raise truncated(path)
+    if element[:4] not in (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10"):
+        raise ValueError("it has no integer pixel data")
+    order: Literal["little", "big"] = "little" if syntax.is_little_endian else "big"
+    length = int.from_bytes(element[8:] if explicit else element[4:8], order)
     if syntax.is_compressed:
-        while start + 8 <= size:  # Hop over the fragments to the delimiter that ends them.
-            file.seek(start)
-            tag, length = struct.unpack("<4sI", file.read(8))
-            if tag == b"\xfe\xff\xdd\xe0":
-                return None
-            start += 8 + length
+        fragments(file, start, path)
+    elif length < pixel_bytes:
+        raise ValueError(f"it has {length:,} bytes of pixels where its size needs {pixel_bytes:,}")
+    elif start + pixel_bytes > size:
         raise truncated(path)
-    if start + frames * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8 > size:
-        raise truncated(path)
-    is_plain = element.startswith(b"\xe0\x7f\x10\x00") and dataset.BitsAllocated == 16
-    return start if is_plain else None
+    return start
+
+
+def fragments(file: BinaryIO, start: int, path: Path) -> list[tuple[int, int]]:
+    """The offset and length of each item of compressed pixel data (PS3.5 A.4)."""
+    found: list[tuple[int, int]] = []
+    while file.seek(start) and len(opening := file.read(8)) == 8:
+        tag, length = struct.unpack("<4sI", opening)
+        if tag == b"\xfe\xff\xdd\xe0":
+            return found
+        if tag != b"\xfe\xff\x00\xe0":
+            raise ValueError("its compressed pixel data is damaged")
+        found.append((start + 8, length))
+        start += 8 + length
+    raise truncated(path)
 
 
 def _frame(file: DicomFile, index: int, get: Lookup) -> Frame:

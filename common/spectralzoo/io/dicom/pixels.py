@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pydicom
 from numpy.typing import NDArray
-from pydicom import uid
 
-from spectralzoo.io.dicom.headers import DicomFile, Frame, reading_dicom
+from spectralzoo.io.dicom.decoding import stored_frames
+from spectralzoo.io.dicom.headers import Frame
 from spectralzoo.io.dicom.stacks import Stack
-from spectralzoo.io.errors import InputError
+from spectralzoo.io.errors import InputError, reading
 from spectralzoo.io.geometry import Voxels
 from spectralzoo.io.hounsfield import AIR_HU, check_hounsfield, thin_out
 from spectralzoo.io.scan import Scan
@@ -48,12 +47,10 @@ def open_stack(stack: Stack, source: Path) -> Scan:
 def _planes(frames: Sequence[Frame]) -> Iterator[Voxels]:
     for file, group in groupby(frames, key=lambda frame: frame.file):
         members = list(group)
-        decode = _decode if file.raw_offset is None else _read_words
-        arrays = decode(file, [frame.index for frame in members])
-        for frame in members:
-            with reading_dicom(file.path):
-                stored = next(arrays).reshape(file.shape)
-            yield _to_hu(stored, frame)
+        with reading(file.path, "DICOM"):
+            arrays = stored_frames(file, [frame.index for frame in members])
+            for stored, frame in zip(arrays, members, strict=True):
+                yield _to_hu(stored, frame)
 
 
 def _to_hu(stored: NDArray[Any], frame: Frame) -> Voxels:
@@ -67,36 +64,3 @@ def _to_hu(stored: NDArray[Any], frame: Frame) -> Voxels:
         if not _ORDINARY_HU[0] <= padding_hu <= _ORDINARY_HU[1]:
             np.copyto(hu, AIR_HU, where=stored == padding)
     return hu
-
-
-def _read_words(file: DicomFile, indices: list[int]) -> Iterator[NDArray[Any]]:
-    """Uncompressed frames need no decoder, and so no second pass over the header."""
-    assert file.raw_offset is not None
-    frame_bytes = 2 * file.shape[0] * file.shape[1]
-    unused_bits = 16 - file.bits_stored
-    with file.path.open("rb") as stream:
-        for index in indices:
-            stream.seek(file.raw_offset + index * frame_bytes)
-            words = np.frombuffer(stream.read(frame_bytes), "<i2" if file.signed else "<u2")
-            # The unused bits may hold an overlay, or lack the sign.
-            yield (words << unused_bits) >> unused_bits if unused_bits else words
-
-
-def _decode(file: DicomFile, indices: list[int]) -> Iterator[NDArray[Any]]:
-    # pydicom 2 has no way to decode one frame of many, nor has pydicom 3 in a deflated file.
-    if file.is_multiframe and hasattr(pydicom, "pixels"):
-        syntax = pydicom.filereader.read_file_meta_info(file.path).TransferSyntaxUID
-        if syntax != uid.DeflatedExplicitVRLittleEndian:
-            yield from pydicom.pixels.iter_pixels(file.path, indices=indices)
-            return
-    dataset = pydicom.dcmread(file.path, force=True)
-    syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
-    try:
-        frames = dataset.pixel_array.reshape(-1, *file.shape)
-    except (NotImplementedError, RuntimeError) as error:
-        raise InputError(
-            f"{file.path}: its pixels ({syntax.name}) are damaged or in a form that cannot be "
-            "decoded; export the series uncompressed or with lossless compression."
-        ) from error
-    for index in indices:
-        yield frames[index]
