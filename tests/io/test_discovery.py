@@ -106,7 +106,7 @@ def test_a_table_gives_ids_voltages_and_series(tmp_path):
     table = tmp_path / "lists/cohort.csv"
     table.parent.mkdir()
     table.write_text(
-        "id,image,kvp,series\n007,../scans/a.nii,100,\n7,..\\scans\\a.nii,,\nNA,../scans/b,,3\n"
+        "id,image,kvp,series\n007,../scans/a.nii,100,\n7,..\\scans\\a.nii,NA,NA\nNA,../scans/b,,3.0\n"
         f"=1+1,{tmp_path}/scans/b,80,2\n"
     )
     inventory = find_cases(table)

@@ -22,6 +22,8 @@ FORMS = {
     "title and empty rows": f"Cohort, 2024, image, list;;\n;;\n{EXCEL}\n;;\n".encode(),
     "letter case and spaces": CLEAN.replace("id,image", "ID , Image").replace(",", ", ").encode(),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()).encode(),
+    "totals": f"{CLEAN}Total,,-15.75\n".encode(),
+    "Markdown block": f"```csv\n{CLEAN}```\n".encode(),
     "header repeated": CLEAN.replace("NA,", "id,image,dose\nNA,").encode(),
 }
 
@@ -68,6 +70,10 @@ def test_text_outside_western_europe_survives_in_utf_8(tmp_path):
 def test_the_header_is_found_with_no_required_column_and_a_gap_in_it(tmp_path):
     table = table_of(tmp_path, "Scores;;\n;label;Model A\n0;1;0,25\n1;0;0,5\n")
     assert (table.headings, table.numbers("model_a")) == (("label", "Model A"), [0.25, 0.5])
+
+
+def test_a_last_row_whose_id_is_total_is_kept(tmp_path):
+    assert len(table_of(tmp_path, "id,image\n1,a.nii\nTotal,b.nii\n").rows) == 2
 
 
 def test_a_single_column_may_hold_commas(tmp_path):
@@ -127,7 +133,7 @@ def test_written_ids_are_unchanged_except_formulas(tmp_path):
 
 def test_rois_keep_their_other_columns(tmp_path):
     path = tmp_path / "rois.csv"
-    path.write_text("Tissue;X_mm;Y_mm;Z_mm;Radius_mm\naorta;22,242;-58,9;-216;6\n")
+    path.write_text("Tissue;X_mm;Y_mm;Z_mm;Radius_mm\naorta;22,242;-58,9;-216 mm;6\n")
     (roi,) = read_rois(path)
     assert (roi.centre_mm, roi.radius_mm) == ((22.242, -58.9, -216), 6)
     assert roi.columns["tissue"] == "aorta"

@@ -65,10 +65,11 @@ def test_an_oblique_volume_written_by_itk(tmp_path, suffix, compression):
     assert_true_to_position(scan)
 
 
-def test_a_big_endian_nrrd_in_ras(tmp_path):
+@pytest.mark.parametrize("dtype", [">i2", "<i4", ">i8", "<f4", ">f8"])
+def test_nrrd_in_ras_of_any_type(tmp_path, dtype):
     ras = FLIP_XY @ AFFINE
     header = {"space": "RAS", "space directions": ras[:3, :3].T, "space origin": ras[:3, 3]}
-    nrrd.write(str(tmp_path / "ct.nrrd"), VOXELS.astype(">i2"), header)
+    nrrd.write(str(tmp_path / "ct.nrrd"), VOXELS.astype(dtype), header)
     assert_true_to_position(open_scan(tmp_path / "ct.nrrd"))
 
 
@@ -91,6 +92,13 @@ def test_forms_of_nifti(tmp_path, form):
     scan = open_scan(tmp_path / "ct.nii")
     assert scan.shape == (1 if form == "2D" else 4, 6, 8)
     assert_true_to_position(scan)
+
+
+def test_a_nrrd_with_spacings_alone_says_so(tmp_path):
+    nrrd.write(str(tmp_path / "ct.nrrd"), VOXELS, {"spacings": [0.8, 0.5, 2.5]})
+    scan = open_scan(tmp_path / "ct.nrrd")
+    assert (scan.pixel_mm, scan.slice_mm) == ((0.5, 0.8), 2.5)
+    assert "no orientation" in scan.notes[0]
 
 
 def test_a_nifti_without_orientation_says_so(tmp_path):

@@ -140,7 +140,7 @@ def _table_cases(
         kvp = None
         try:
             kvp = _stated_kvp(row)
-            found = _search(row.path("image"), row.get("series") or series, exclude, skipped)
+            found = _search(row.path("image"), _stated(row, "series") or series, exclude, skipped)
         except InputError as error:
             found = [_refused(row.path("image") if row["image"] else path, str(error))]
         for scan in found:
@@ -150,8 +150,14 @@ def _table_cases(
             yield _case(scan, name, row.get("id") or None, kvp)
 
 
+def _stated(row: Row, column: str) -> str | None:
+    """An optional cell, unless it says in the manner of R or pandas that it has no value."""
+    text = row.get(column, "")
+    return None if text.casefold() in ("", "na", "n/a", "nan") else text
+
+
 def _stated_kvp(row: Row) -> float | None:
-    if not row.get("kvp"):
+    if _stated(row, "kvp") is None:
         return None
     kvp = row.number("kvp")
     if not _KVP_RANGE[0] <= kvp <= _KVP_RANGE[1]:

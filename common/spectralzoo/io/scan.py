@@ -63,9 +63,12 @@ class Scan:
         check_shape(axial.shape, source)
         self.shape = axial.shape
         self.index_to_lps = axial.index_to_lps
-        self.pixel_mm = (float(axial.steps_mm[1]), float(axial.steps_mm[2]))
-        pixel_area = np.linalg.norm(np.cross(*axial.index_to_lps[:3, 1:3].T))
-        self.slice_mm = axial.voxel_mm3 / float(pixel_area)
+        pixel_area = float(np.linalg.norm(np.cross(*axial.index_to_lps[:3, 1:3].T)))
+        # Rounded to what a header's float32 can mean, so that reports say 0.8 and not 0.80000001.
+        self.slice_mm, row_mm, column_mm = (
+            float(f"{step:.7g}") for step in (axial.voxel_mm3 / pixel_area, *axial.steps_mm[1:])
+        )
+        self.pixel_mm = (row_mm, column_mm)
         self.voxel_ml = axial.voxel_mm3 / 1000
 
     @property
@@ -78,7 +81,10 @@ class Scan:
             raise ValueError(f"A slab needs at least one slice, got {size}.")
         blocks = self._blocks(size) if self.axial_frame.axes[0] == 0 else self._resliced(size)
         for block in blocks:
-            yield padding_to_air(np.ascontiguousarray(self.axial_frame.from_stored(block)))
+            slab = self.axial_frame.from_stored(block)
+            # NumPy calls a flipped axis of length 1 contiguous, but torch refuses its stride.
+            is_plain = slab.flags.c_contiguous and min(slab.strides) > 0
+            yield padding_to_air(slab if is_plain else slab.copy())
 
     def read(self) -> Voxels:
         """The whole scan in HU, at four bytes a voxel. Prefer `slabs` for large ones."""

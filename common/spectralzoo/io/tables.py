@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -42,7 +43,7 @@ class Table:
     def decimal_marks(self, column: str) -> set[str]:
         """The marks that stand in a column where they can only be decimal ones."""
         if column not in self._marks:
-            cells = (_plain_number(row[column]) for row in self.rows)
+            cells = (_plain_number(row[column], column) for row in self.rows)
             certain = (cell for cell in cells if not _could_be_thousands(cell))
             self._marks[column] = {m for c in certain for m in re.findall(r"([.,])\d+$", c)}
         return self._marks[column]
@@ -57,12 +58,12 @@ class Row(dict[str, str]):
         self.line = line
 
     def number(self, column: str) -> float:
-        """A finite number with a decimal point or comma.
+        """A finite number with a decimal point or comma, and perhaps its column's unit.
 
         `1,234` is read as a decimal, unless its column has decimal points elsewhere: then it is
         ambiguous, and refused. The same goes for `1.234` among decimal commas.
         """
-        text = _plain_number(self[column])
+        text = _plain_number(self[column], column)
         grouped = _GROUPED.fullmatch(text)
         if grouped and not _could_be_thousands(text):
             text = text.replace(grouped[1], "")
@@ -70,7 +71,7 @@ class Row(dict[str, str]):
             raise self.error(column, "is ambiguous; write it without a thousands separator")
         text = text.replace(",", ".")
         if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
-            raise self.error(column, "is not a number; write one such as 12.5, without a unit")
+            raise self.error(column, "is not a number; write one such as 12.5")
         return float(text)
 
     def path(self, column: str) -> Path:
@@ -200,6 +201,8 @@ def _table(path: Path, lines: _Lines) -> Table:
             f"{path}, row {line}: has more cells than the header; "
             "put quotes around a value that holds the separator."
         )
+    if body and _is_footer(body[-1][1]):
+        body.pop()
     for line, cells in body:
         if cells != header:  # Tables that were joined end to end repeat it.
             cells += [""] * (len(header) - len(cells))
@@ -209,6 +212,13 @@ def _table(path: Path, lines: _Lines) -> Table:
     if not table.rows:
         raise InputError(f"{path}: has a header but no rows; add one row for each item.")
     return table
+
+
+def _is_footer(cells: list[str]) -> bool:
+    """A spreadsheet's row of totals, or the end of a Markdown block."""
+    label, *rest = filter(None, cells)
+    is_label = label.casefold().rstrip(":") in ("total", "totals", "grand total", "sum", "```")
+    return is_label and all(re.fullmatch(r"[-+\d.,e ]+", cell) for cell in rest)
 
 
 def _no_header(path: Path, sheets: list[_Lines], required: Sequence[str]) -> InputError:
@@ -223,9 +233,10 @@ def _no_header(path: Path, sheets: list[_Lines], required: Sequence[str]) -> Inp
     )
 
 
-def _plain_number(text: str) -> str:
-    """Without the typographer's minus, and without spaces or apostrophes between thousands."""
-    text = text.replace("\N{MINUS SIGN}", "-")
+def _plain_number(text: str, column: str) -> str:
+    """Without typography, spaces or apostrophes between thousands, and the `mm` of `x_mm`."""
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").casefold()
+    text = text.removesuffix(column.rpartition("_")[2]).rstrip()
     return re.sub(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(\D|$))", "", text)
 
 

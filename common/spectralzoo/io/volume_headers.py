@@ -21,11 +21,16 @@ from spectralzoo.io.geometry import RAS_TO_LPS, Grid, Shape
 #: Starts the description of each NIfTI file we write, and is our DICOM files' manufacturer.
 PRODUCER = "spectralzoo"
 
+_NO_ORIENTATION = "The file states no orientation; it is read as axial."
 _NIFTI_UNIT_MM = {"meter": 1000.0, "micron": 0.001}
 _NRRD_SPACE_TO_LPS = {
     **dict.fromkeys(["left-posterior-superior", "lps"], (1, 1, 1)),
     **dict.fromkeys(["right-anterior-superior", "ras"], (-1, -1, 1)),
     **dict.fromkeys(["left-anterior-superior", "las"], (1, -1, 1)),
+}
+_NRRD_TYPE_BYTES = {
+    **{"char": 1, "8": 1, "short": 2, "16": 2, "long": 8, "64": 8},
+    **{"double": 8, "float": 4, "int": 4},
 }
 _MHA_TYPES = {
     **{"MET_CHAR": "i1", "MET_SHORT": "i2", "MET_INT": "i4", "MET_LONG": "i4"},
@@ -97,7 +102,7 @@ def _read_nifti(path: Path) -> VolumeHeader:
         slope=slope or 1.0,
         intercept=intercept or 0.0,
         is_ours=header["descrip"].item().startswith(PRODUCER.encode()),
-        notes=() if oriented else ("The file states no orientation; it is read as axial.",),
+        notes=() if oriented else (_NO_ORIENTATION,),
     )
 
 
@@ -109,24 +114,35 @@ def _read_nrrd(path: Path) -> VolumeHeader:
     skip = fields.get("byte skip", fields.get("byteskip", 0))
     if fields["encoding"] not in ("raw", "gzip", "gz") or skip < 0 or fields.get("line skip"):
         raise _rare_form(path, f"encoding {fields['encoding']}, or skipped lines")
-    if "space directions" not in fields:
+    oriented = "space directions" in fields
+    if not oriented and "spacings" not in fields:
         raise InputError(f"{path}: the header has no space directions; save it with its geometry.")
 
     # An axis of components or time points has no direction.
-    directions = np.asarray(fields["space directions"], dtype=float)
-    spatial = ~np.isnan(directions).all(axis=1)
+    directions = fields["space directions"] if oriented else np.diag(fields["spacings"])
+    spatial = ~np.isnan(directions).any(axis=1)
     sizes = [*fields["sizes"][spatial], *[1] * (3 - spatial.sum()), *fields["sizes"][~spatial]]
     origin = fields.get("space origin", np.zeros(directions.shape[1]))
     affine = _affine(directions[spatial], origin)
     affine[:3] *= np.c_[list(_NRRD_SPACE_TO_LPS.get(fields.get("space", "").lower(), (1, 1, 1)))]
     return VolumeHeader(
         grid=Grid.from_fastest_first(_three_axes(sizes, path), affine),
-        dtype=nrrd.reader._determine_datatype(fields),
+        dtype=_nrrd_dtype(fields["type"], fields.get("endian")),
         data_path=path.parent / detached if detached else path,
         offset=0 if detached else end_of_header,
         compression=None if fields["encoding"] == "raw" else "gzip",
         skip=skip,
+        notes=() if oriented else (_NO_ORIENTATION,),
     )
+
+
+def _nrrd_dtype(name: str, endian: str | None) -> np.dtype[Any]:
+    """NRRD has several spellings for each type, such as `ushort`, `unsigned short`, `uint16_t`."""
+    size = next((size for word, size in _NRRD_TYPE_BYTES.items() if word in name), None)
+    if size is None:
+        raise ValueError(f"its type, {name}, is not a number")
+    kind = "f" if name in ("float", "double") else "u" if name.startswith("u") else "i"
+    return np.dtype(f"{'>' if endian == 'big' else '<'}{kind}{size}")
 
 
 def _read_mha(path: Path) -> VolumeHeader:

@@ -42,9 +42,9 @@ class ParametricMapSink:
     """Writes one frame for each source image, in ascending position, as dcmqi expects."""
 
     def __init__(self, folder: Path, scan: Scan, spec: MapSpec, series_number: int) -> None:
-        self._scan = scan
-        self._spec = spec
-        self._series_number = series_number
+        self._frames = scan.dicom_frames
+        self._dataset = _one_frame_map(scan, spec)
+        describe(self._dataset, spec, series_number)
         self._files = SeriesFiles(folder)
         self._written = 0
 
@@ -53,7 +53,7 @@ class ParametricMapSink:
             pixels = plane.astype("<f4", copy=False).tobytes()
             capacity = MAX_PIXEL_BYTES // len(pixels)
             if self._written % capacity == 0:
-                frames = self._scan.dicom_frames[self._written : self._written + capacity]
+                frames = self._frames[self._written : self._written + capacity]
                 self._files.begin(self._header(frames), "OF", len(frames) * len(pixels))
             self._files.append(pixels)
             self._written += 1
@@ -65,9 +65,7 @@ class ParametricMapSink:
         self._files.close()
 
     def _header(self, frames: Sequence[Frame]) -> Dataset:
-        source = inherited(self._scan.dicom_frames)
-        dataset = _one_frame_map(source, self._scan, self._spec)
-        describe(dataset, self._spec, self._series_number)
+        dataset = self._dataset
         dataset.NumberOfFrames = len(frames)
         dataset.PerFrameFunctionalGroupsSequence = [
             _frame_groups(frame, number) for number, frame in enumerate(frames, self._written + 1)
@@ -79,9 +77,10 @@ class ParametricMapSink:
         return dataset
 
 
-def _one_frame_map(source: Dataset, scan: Scan, spec: MapSpec) -> Dataset:
+def _one_frame_map(scan: Scan, spec: MapSpec) -> Dataset:
     """highdicom's header for the first frame alone, since it would want all pixels in memory."""
     first = scan.dicom_frames[0]
+    source = inherited(scan.dicom_frames)
     source.SOPClassUID = uid.CTImageStorage
     source.SOPInstanceUID = derive_uid("stand-in for the source images")
     source.Modality = "CT"

@@ -33,7 +33,8 @@ class Series:
         return [frame for stack in self.stacks for frame in stack.frames]
 
     def is_called(self, name: str) -> bool:
-        return name == self.uid or (name.isdecimal() and int(name) == self.number)
+        number = name.removesuffix(".0")  # As pandas writes a column with empty cells.
+        return name == self.uid or (number.isdecimal() and int(number) == self.number)
 
 
 def collect_series(
