@@ -5,13 +5,14 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
 import torch
-from monai.bundle import create_workflow, verify_net_in_out
+from monai.bundle import create_workflow, load, verify_net_in_out
 from PIL import Image
 from scipy import ndimage
 
@@ -135,7 +136,7 @@ def test_a_generated_pair_blends_back_to_the_scan(run_config, torso, tmp_path, k
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ({"input": "no such #scan"}, "no such #scan: no such file"),
+        ({"input": "no such #scan"}, "no such #scan: No such file"),
         ({"kpv": 100}, "--kpv; did you mean --kvp?"),
         ({"kvp": 12}, "--kvp"),
         ({"precision": "fp8"}, "--precision"),
@@ -164,14 +165,16 @@ def test_a_real_process_exits_with_status_2_and_adds_one_line_to_monais_notice(t
     assert process.returncode == 2
     # MONAI warns that configs are code before it reads ours.
     (line,) = (line for line in process.stderr.splitlines() if "parsing config_file" not in line)
-    assert line.startswith(f"error: {tmp_path / '20240101'}: no such file")
+    assert line.startswith(f"error: {tmp_path / '20240101'}: No such file")
 
 
-def test_an_exported_bundle_runs_on_its_own_weights(run_config, torso, tmp_path):
+def test_an_exported_bundle_runs_on_its_own_weights_even_from_a_gpu(run_config, torso, tmp_path):
     spectralzoo(["export", "dect_generation", str(tmp_path / "copy #1")])
     bundle = tmp_path / "copy #1/dect_generation"
     weights = bundle / "models/model.pt"
-    torch.save({**torch.load(weights)}, weights, _use_new_zipfile_serialization=False)
+    with mock.patch("torch.serialization.location_tag", return_value="cuda:7"):
+        torch.save(torch.load(weights), weights)
+    assert b"cuda:7" in weights.read_bytes()
 
     # fire would cut this one path at the #, before any config is read.
     config = repr(str(bundle / "configs/inference.json"))
@@ -214,3 +217,10 @@ def test_monai_accepts_the_bundle(bundle):
     verify_net_in_out(
         "network_def", str(configs / "metadata.json"), str(configs / "inference.json"), any=40
     )
+
+
+@pytest.mark.parametrize("bundle", BUNDLES)
+def test_monai_loads_the_network_with_its_weights(bundle):
+    shipped = torch.load(ROOT / "bundles" / bundle / "models/model.pt")
+    network = load(bundle, bundle_dir=ROOT / "bundles", workflow_type="inference", device="cpu")
+    torch.testing.assert_close(network.state_dict(), shipped)

@@ -13,7 +13,12 @@ from tests.conftest import ROOT
 
 
 def fail(kind):
-    raise {"input": InputError("scan.nii is\nbroken"), "bug": KeyError("bug")}[kind]
+    raise {
+        "input": InputError("scan.nii is\nbroken"),
+        "rights": PermissionError(13, "Permission denied", "out/case"),
+        "interrupt": KeyboardInterrupt(),
+        "bug": KeyError("bug"),
+    }[kind]
 
 
 @pytest.fixture
@@ -50,6 +55,7 @@ def test_paths_arrive_as_typed(run_config, config, path):
         ("--input a --output_dir b --steps many", "--steps takes a number"),
         ("--input a --output_dir b --device gpu", "--device gpu is not available"),
         ("--input a --output_dir b --run_id part", "scan.nii is broken"),
+        ("--input a --output_dir b --run_id part --part#kind rights", "denied: 'out/case'"),
     ],
 )
 def test_a_mistake_gives_one_line(run_config, config, arguments, expected):
@@ -60,6 +66,12 @@ def test_a_bug_keeps_its_traceback(run_config, config):
     with pytest.raises(RuntimeError) as raised:
         run_config(config, "--part#kind", "bug", input="a", output_dir="b", run_id="part")
     assert isinstance(root_cause(raised.value), KeyError)
+
+
+def test_an_interrupt_gives_one_line(run_config, config):
+    flags = {"input": "a", "output_dir": "b", "run_id": "part"}
+    outcome = run_config(config, "--part#kind", "interrupt", **flags)
+    assert (outcome.status, outcome.stderr) == (130, "Interrupted.\n")
 
 
 def test_an_overlay_may_add_flags(run_config, config):

@@ -41,6 +41,13 @@ def test_an_edited_output_is_set_aside_even_if_its_size_is_unchanged(tmp_path):
     assert contents(case) == {"air": "new", "dicom/bone": "new", "kept_1/air": "own"}
 
 
+def test_a_case_that_was_moved_and_linked_back_is_replaced_where_it_lies(tmp_path):
+    moved = write_case(tmp_path / "out", "old").rename(tmp_path / "moved")
+    (tmp_path / "out/CT").symlink_to(moved)
+    write_case(tmp_path / "out", "new")
+    assert contents(tmp_path / "out/CT") == contents(moved) == {"air": "new", "dicom/bone": "new"}
+
+
 def test_a_missing_output_is_written_again(tmp_path):
     case = write_case(tmp_path, "one")
     (case / "air").unlink()

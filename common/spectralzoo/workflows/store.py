@@ -34,10 +34,11 @@ class CaseFolder:
     """The folder of one input. Get it from `OutputStore.claim`, which holds its lock."""
 
     def __init__(self, path: Path, owner: str) -> None:
-        self.path = path
+        # A case that was moved to another disk, and linked back, is replaced where it lies.
+        self.path = path.resolve() if path.is_symlink() else path
         self._owner = owner
-        self._partial = path.with_name(f".{path.name}.partial")
-        self._retired = path.with_name(f".{path.name}.retired")
+        self._partial = self.path.with_name(f".{self.path.name}.partial")
+        self._retired = self.path.with_name(f".{self.path.name}.retired")
 
     def is_available(self) -> bool:
         """Whether the folder is this input's already, or nobody's."""
