@@ -10,8 +10,11 @@ theme:
 nav:
   - index.md
   - commands.md
-  - outputs.md
+  - scans.md
+  - tables.md
   - cohorts.md
+  - outputs.md
+  - dicom-output.md
 
 markdown_extensions:
   - pymdownx.highlight
