@@ -45,6 +45,11 @@ def read_with_ours(folder):
     open_scan(folder).read()
 
 
+def index_trees(trees):
+    for tree in trees:
+        find_cases(tree)
+
+
 def read_and_write(folder, output_format):
     """Five maps that are noisy wherever the scan is, which is the worst case for deflate."""
     scan = open_scan(folder)
@@ -87,7 +92,9 @@ def indexing(root, clock):
             for number in range(1, count + 1):
                 dataset = ct_slice((0, 0, 0), SeriesNumber=number)
                 write_series(tree / f"p{number}", dataset, files // count)
-        small, large = best_seconds([partial(find_cases, tree) for tree in trees], clock=clock)
+        # The small tree is indexed ten times over, so that both jobs meet as much noise.
+        jobs = [partial(index_trees, [trees[0]] * 10), partial(index_trees, trees[1:])]
+        small, large = best_seconds(jobs, repeats=2, clock=clock) / (10, 1)
         print_row(name, f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}", "11")
 
 

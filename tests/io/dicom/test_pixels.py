@@ -65,6 +65,11 @@ def test_enhanced_ct_has_the_geometry_and_rescale_of_its_frames(tmp_path, syntax
     assert_true_to_position(scan)
 
 
+def test_frames_decoded_in_parallel_arrive_in_order(tmp_path):
+    slices = [encoded(one, uid.RLELossless) for one in ct_series(range(30))]
+    assert_true_to_position(open_scan(save(tmp_path, slices)))
+
+
 def test_one_enhanced_file_with_two_tube_voltages_is_two_cases(tmp_path):
     save(tmp_path, [enhanced(ct_series(KVP=140) + ct_series(KVP=80, offset=100))])
     low, high = (case.open() for case in find_cases(tmp_path / "000.dcm").cases)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pydicom import uid
 
 from spectralzoo.io.dicom.headers import DicomFile, fragments
-from spectralzoo.io.errors import InputError
+from spectralzoo.io.errors import InputError, reading
 
 _JPEG = {f"1.2.840.10008.1.2.4.{number}" for number in (50, 51, 53, 55, 57, 70)}
 _JPEG_LS = {f"1.2.840.10008.1.2.4.{number}" for number in (80, 81)}
@@ -26,18 +26,23 @@ _J2K_START = b"\xff\x4f\xff\x51"
 _FRAME_STARTS = (b"\xff\xd8\xff", _J2K_START, b"\0\0\0\x0cjP")
 
 
-def stored_frames(file: DicomFile, indices: Sequence[int]) -> Iterator[NDArray[Any]]:
-    """The (row, column) integers of the frames at `indices`."""
-    with _open_pixels(file) as stream:
-        if not file.syntax.is_compressed:
+def frame_bytes(file: DicomFile, indices: Sequence[int]) -> Iterator[bytes]:
+    """The frames at `indices`, as the file encodes them."""
+    with reading(file.path, "DICOM"), _open_pixels(file) as stream:
+        if file.syntax.is_compressed:
+            frames = _fragments_by_frame(stream, file)
+            for index in indices:
+                yield b"".join(_read(stream, *part) for part in frames[index])
+        else:
             size = file.shape[0] * file.shape[1] * file.word.itemsize
             for index in indices:
-                stream.seek(file.pixel_offset + index * size)
-                yield _from_words(stream.read(size), file)
-            return
-        frames = _fragments_by_frame(stream, file)
-        for index in indices:
-            yield _decode(b"".join(_read(stream, *part) for part in frames[index]), file)
+                yield _read(stream, file.pixel_offset + index * size, size)
+
+
+def decode_frame(data: bytes, file: DicomFile) -> NDArray[Any]:
+    """The (row, column) integers that one of `frame_bytes` holds."""
+    with reading(file.path, "DICOM"):
+        return _decompress(data, file) if file.syntax.is_compressed else _from_words(data, file)
 
 
 def _open_pixels(file: DicomFile) -> BinaryIO:
@@ -63,7 +68,7 @@ def _fragments_by_frame(stream: BinaryIO, file: DicomFile) -> list[list[tuple[in
     return frames
 
 
-def _decode(data: bytes, file: DicomFile) -> NDArray[Any]:
+def _decompress(data: bytes, file: DicomFile) -> NDArray[Any]:
     if file.syntax in _JPEG_2000:
         return _decode_jpeg_2000(data, file)
     # A buffer of the header's size keeps a damaged frame from claiming more.

@@ -1,5 +1,6 @@
 """One map as a float32 Parametric Map (PS3.3 A.75), written as its frames arrive."""
 
+import copy
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,8 +44,8 @@ class ParametricMapSink:
 
     def __init__(self, folder: Path, scan: Scan, spec: MapSpec, series_number: int) -> None:
         self._frames = scan.dicom_frames
-        self._dataset = _one_frame_map(scan, spec)
-        describe(self._dataset, spec, series_number)
+        self._template = _one_frame_map(scan, spec)
+        describe(self._template, spec, series_number)
         self._files = SeriesFiles(folder)
         self._written = 0
 
@@ -65,7 +66,7 @@ class ParametricMapSink:
         self._files.close()
 
     def _header(self, frames: Sequence[Frame]) -> Dataset:
-        dataset = self._dataset
+        dataset = copy.deepcopy(self._template)
         dataset.NumberOfFrames = len(frames)
         dataset.PerFrameFunctionalGroupsSequence = [
             _frame_groups(frame, number) for number, frame in enumerate(frames, self._written + 1)
@@ -122,7 +123,8 @@ def _one_frame_map(scan: Scan, spec: MapSpec) -> Dataset:
     # Optional in the standard, but dcmqi crashes without it.
     anatomy = item(AnatomicRegionSequence=[_BODY], FrameLaterality="U")
     dataset.SharedFunctionalGroupsSequence[0].FrameAnatomySequence = [anatomy]
-    return dataset
+    # Only the attributes: highdicom's object also holds a database that is tied to this thread.
+    return Dataset({element.tag: element for element in dataset})
 
 
 def _frame_groups(frame: Frame, number: int) -> Dataset:

@@ -1,23 +1,25 @@
 """Scans from stacks of DICOM images, decoded frame by frame."""
 
+import os
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import groupby
+from itertools import groupby, starmap
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spectralzoo.io.dicom.decoding import stored_frames
+from spectralzoo.io.dicom.decoding import decode_frame, frame_bytes
 from spectralzoo.io.dicom.headers import Frame
 from spectralzoo.io.dicom.stacks import Stack
-from spectralzoo.io.errors import InputError, reading
+from spectralzoo.io.errors import InputError
 from spectralzoo.io.geometry import Voxels
 from spectralzoo.io.hounsfield import AIR_HU, check_hounsfield, thin_out
 from spectralzoo.io.scan import Scan
 
 _SAMPLED_FRAMES = 3
+_DECODING_THREADS = min(4, os.cpu_count() or 1)
 _ORDINARY_HU = (-1024, 3071)
 
 
@@ -45,15 +47,26 @@ def open_stack(stack: Stack, source: Path) -> Scan:
 
 
 def _planes(frames: Sequence[Frame]) -> Iterator[Voxels]:
+    if not frames[0].file.syntax.is_compressed:
+        yield from starmap(_to_hu, _encoded(frames))
+        return
+    with ThreadPoolExecutor(_DECODING_THREADS, thread_name_prefix="decode") as pool:
+        ahead: deque[Future[Voxels]] = deque()
+        for data, frame in _encoded(frames):
+            ahead.append(pool.submit(_to_hu, data, frame))
+            if len(ahead) > 2 * _DECODING_THREADS:
+                yield ahead.popleft().result()
+        yield from (plane.result() for plane in ahead)
+
+
+def _encoded(frames: Sequence[Frame]) -> Iterator[tuple[bytes, Frame]]:
     for file, group in groupby(frames, key=lambda frame: frame.file):
         members = list(group)
-        with reading(file.path, "DICOM"):
-            arrays = stored_frames(file, [frame.index for frame in members])
-            for stored, frame in zip(arrays, members, strict=True):
-                yield _to_hu(stored, frame)
+        yield from zip(frame_bytes(file, [frame.index for frame in members]), members, strict=True)
 
 
-def _to_hu(stored: NDArray[Any], frame: Frame) -> Voxels:
+def _to_hu(data: bytes, frame: Frame) -> Voxels:
+    stored = decode_frame(data, frame.file)
     hu = stored.astype(np.float32)
     if frame.slope != 1:
         hu *= frame.slope
