@@ -150,6 +150,12 @@ def test_each_series_declares_its_unit_its_study_and_that_it_is_an_estimate(tmp_
     assert not (out / "dicom_viewer/low").exists()
 
 
+def test_a_study_whose_uid_breaks_the_rules_is_still_joined(tmp_path):
+    with pydicom.config.disable_value_validation():
+        out = write(save(tmp_path / "in", ct_series(StudyInstanceUID="1.02.3")), tmp_path / "out")
+        assert {pydicom.dcmread(p).StudyInstanceUID for p in out.rglob("*.dcm")} == {"1.02.3"}
+
+
 def test_a_map_of_a_lossy_source_says_so(tmp_path):
     out = write(save(tmp_path / "in", SOURCES["lossy"]()), tmp_path / "out")
     assert {pydicom.dcmread(path).LossyImageCompression for path in out.rglob("*.dcm")} == {"01"}

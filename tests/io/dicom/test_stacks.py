@@ -114,6 +114,15 @@ def test_two_acquisitions_at_the_same_positions_are_not_mixed(tmp_path, keyword,
         assert any("dual-energy pair" in note for note in scan.notes) == (keyword == "KVP")
 
 
+def test_two_acquisitions_of_one_slice_survive_sharing_a_uid(tmp_path):
+    for n in range(2):
+        save(
+            tmp_path, ct_series([0], offset=100 * n, AcquisitionNumber=n + 1, SOPInstanceUID="1.2")
+        )
+    for scan, offset in zip(scans(tmp_path), (0, 100), strict=True):
+        assert_true_to_position(scan, offset)
+
+
 def test_acquisitions_whose_slices_alternate_are_not_interleaved(tmp_path):
     first = ct_series([0, 4, 8], AcquisitionNumber=1)
     second = ct_series([2, 6, 10], AcquisitionNumber=2, offset=100)

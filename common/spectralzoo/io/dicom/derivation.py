@@ -23,8 +23,7 @@ _TYPE_2 = (
     *("PatientPosition", "PositionReferenceIndicator"),
 )
 _OPTIONAL = (
-    *("StudyInstanceUID", "FrameOfReferenceUID", "SeriesInstanceUID", "StudyDescription"),
-    *("IssuerOfPatientID", "PatientAge", "PatientSize", "PatientWeight"),
+    *("StudyDescription", "IssuerOfPatientID", "PatientAge", "PatientSize", "PatientWeight"),
     *("PatientIdentityRemoved", "DeidentificationMethod", "ContentDate", "ContentTime"),
     *("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod"),
 )
@@ -46,12 +45,12 @@ def inherited(frames: Sequence[Frame]) -> Dataset:
         for keyword in (*_TYPE_2, *_OPTIONAL):
             if element := _valid_element(keyword, source):
                 dataset.add(element)
+        for keyword in ("StudyInstanceUID", "FrameOfReferenceUID", "SeriesInstanceUID"):
+            # Kept even if it breaks the rules for UIDs: it is what ties the result to its source.
+            made_up = derive_uid(keyword, first.file.study, first.file.sop_instance, first.position)
+            setattr(dataset, keyword, source.get(keyword) or made_up)
     for keyword in _TYPE_2:
         dataset.setdefault(keyword, None)
-    for keyword in ("StudyInstanceUID", "FrameOfReferenceUID", "SeriesInstanceUID"):
-        # An invalid UID still has to lead to one and the same valid one, for all its series.
-        stated = source.get(keyword) or (first.file.study, first.file.sop_instance, first.position)
-        dataset.setdefault(keyword, derive_uid(keyword, str(stated)))
     if dataset.PatientSex not in ("M", "F", "O"):
         dataset.PatientSex = None
     if dataset.get("PatientIdentityRemoved") == "YES":

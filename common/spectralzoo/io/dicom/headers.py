@@ -178,7 +178,7 @@ def _reason_to_skip(dataset: Dataset, get: Lookup) -> str | None:
     in_hu = unit in ("", "HU") or unit.startswith(("HU_", "HOUNSFIELD"))
     if not in_hu and not (unit == "US" and "DERIVED" not in image_type):
         return f"RescaleType {unit}, not Hounsfield units (HU)"
-    if (kinds := image_type & _NOT_HU) and not unit:
+    if kinds := image_type & _NOT_HU:
         return f"ImageType {min(kinds)}, not Hounsfield units (HU)"
     return None
 
@@ -292,7 +292,9 @@ def _frame(file: DicomFile, index: int, get: Lookup) -> Frame:
     if not abs(slope) + abs(intercept) < 1e9:
         raise unusable("RescaleSlope and RescaleIntercept")
     image_type = _words(get("FrameType") or get("ImageType"))
+    acquisition = _positive(get("FrameAcquisitionNumber") or get("AcquisitionNumber"))
     labels = (
+        str(acquisition),
         str(get("TemporalPositionIndex") or get("TemporalPositionIdentifier")),
         str(get("StackID")),
         str(get("SeriesDescription")),
@@ -312,7 +314,7 @@ def _frame(file: DicomFile, index: int, get: Lookup) -> Frame:
         intercept=intercept,
         kvp=_positive(get("KVP")),
         is_derived="DERIVED" in image_type,
-        acquisition=_positive(get("FrameAcquisitionNumber") or get("AcquisitionNumber")),
+        acquisition=acquisition,
         instance=index if file.is_multiframe else _positive(get("InstanceNumber")),
         labels=_shared(labels),
     )

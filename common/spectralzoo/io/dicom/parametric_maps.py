@@ -94,7 +94,8 @@ def _one_frame_map(scan: Scan, spec: MapSpec) -> Dataset:
         [first.thickness or spacing, spacing]
     )
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The string .* is unlikely to represent")  # Pseudonyms.
+        # Remarks on the source's pseudonyms and UIDs, which the user can do nothing about.
+        warnings.filterwarnings("ignore", "The string .* is unlikely|Invalid value for VR UI")
         dataset = highdicom.pm.ParametricMap(
             source_images=[source],
             pixel_array=np.zeros(first.file.shape, dtype=np.float32),

@@ -96,8 +96,9 @@ def _series(source: Path, uid: str, headers: list[Header], skipped: Counter[str]
     originals: dict[object, Header] = {}
     for header in headers:
         first = header.frames[0]
-        instance = first.file.sop_instance or header.path
-        originals.setdefault((instance, first.position, first.kvp, first.acquisition), header)
+        # The UID alone is not enough: some anonymisers give every image the same one.
+        image = (first.position, first.orientation, first.kvp, first.instance, first.labels)
+        originals.setdefault((first.file.sop_instance or header.path, image), header)
     skipped["second copy of an image"] += len(headers) - len(originals)
     try:
         series.stacks = split_series([f for header in originals.values() for f in header.frames])
