@@ -1,4 +1,4 @@
-"""``make bench``: print the speed tables for this machine's CPU."""
+"""``make bench``: print the speed and accuracy tables for this machine's CPU."""
 
 import argparse
 from pathlib import Path
@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 
 from spectralzoo.networks.precision import has_bf16
-from tests.benchmarks import bench_command, bench_networks, bench_reading
+from tests.benchmarks import bench_command, bench_networks, bench_reading, bench_tissues
 from tests.benchmarks.yardstick import AUTHORS_UNITS, unit_seconds
 
-PARTS = ("networks", "command", "reading")
+PARTS = ("networks", "command", "reading", "tissues")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
@@ -29,3 +29,5 @@ if "command" in options.only:
 if "reading" in options.only:
     print()
     bench_reading.main()
+if "tissues" in options.only:
+    bench_tissues.main(options.weights)

@@ -56,9 +56,11 @@ class ImageScores(Metric):
 
     def compute(self) -> dict[str, float]:
         psnr = 10 * (self.data_range**2 / torch.cat(self.squared_errors).mean(dim=0)).log10()
-        scores = {}
+        scores: dict[str, float] = {}
         for score, values in (("psnr", psnr), ("ssim", torch.cat(self.similarities).mean(dim=0))):
-            scores |= {f"{name}.{score}": float(v) for name, v in zip(self.names, values, strict=True)}
+            scores |= {
+                f"{name}.{score}": float(v) for name, v in zip(self.names, values, strict=True)
+            }
             scores[f"mean.{score}"] = float(values.mean())
         return scores
 

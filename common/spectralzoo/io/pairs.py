@@ -41,7 +41,9 @@ def list_pairs(path: Path, high: Path | None = None) -> list[PairPaths]:
     if not rows:
         raise InputError(f"{path}: lists no pair; add a row for each.")
     return [
-        PairPaths(path.parent / row["low"], path.parent / row["high"], row.get("patient") or row["low"])
+        PairPaths(
+            path.parent / row["low"], path.parent / row["high"], row.get("patient") or row["low"]
+        )
         for row in rows
     ]
 

@@ -52,7 +52,10 @@ class SupervisedLoss(nn.Module):
     """Equation 21, for examples with true ``fractions``, plus :func:`attribution_loss`."""
 
     def __init__(
-        self, basis: Basis, boundary_weight: float = BOUNDARY_WEIGHT, attribution_weight: float = 1.0
+        self,
+        basis: Basis,
+        boundary_weight: float = BOUNDARY_WEIGHT,
+        attribution_weight: float = 1.0,
     ) -> None:
         super().__init__()
         self.pair_hu = torch.from_numpy(basis.pair_hu).float()

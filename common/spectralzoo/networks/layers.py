@@ -1,5 +1,6 @@
 """Layers that the architectures share."""
 
+import torch
 from torch import Tensor, nn
 
 
@@ -18,6 +19,11 @@ def as_tokens(image: Tensor) -> Tensor:
 def as_image(tokens: Tensor) -> Tensor:
     """View (batch, rows, columns, channels) as (batch, channels, rows, columns)."""
     return tokens.permute(0, 3, 1, 2)
+
+
+def use_channels_last(network: nn.Module) -> None:
+    """Lay the convolutions' weights out as a CPU multiplies them fastest."""
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def conv_block(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:

@@ -14,7 +14,10 @@ class SingleEnergyDecomposition(nn.Module):
         self.decomposer = decomposer
 
     def forward(
-        self, scan: Tensor, low_weight: float | Tensor = 0.5, pixel_mm: tuple[float, float] = (0.8, 0.8)
+        self,
+        scan: Tensor,
+        low_weight: float | Tensor = 0.5,
+        pixel_mm: tuple[float, float] = (0.8, 0.8),
     ) -> Tensor:
         """Fractions (batch, materials, rows, columns); the arguments are the generator's."""
         return self.decomposer(self.generator(scan, low_weight, pixel_mm))

@@ -4,8 +4,21 @@ import torch
 from torch import Tensor
 
 from spectralzoo.physics.filters import gaussian_blur
+from spectralzoo.physics.tissue_model import mix
 
 LOCAL_MEAN_SIGMA_PX = 1.0
+DENSE_HU = 500.0
+
+
+def densest_level(proportions: Tensor, material_hu: Tensor) -> Tensor:
+    """The CT number (batch, 1, rows, columns) of the dense materials alone, in their proportions.
+
+    A brighter pixel saturates there. Undiluted contrast in a vein then stays iodine, although only
+    bone could reach its CT number.
+    """
+    is_dense = (material_hu >= material_hu.max().clamp(max=DENSE_HU)).to(proportions)
+    sums = mix(proportions, torch.stack([is_dense * material_hu, is_dense], dim=1))
+    return sums[:, :1] / sums[:, 1:]
 
 
 def mix_to_level(proportions: Tensor, level: Tensor, material_hu: Tensor) -> Tensor:
@@ -25,7 +38,7 @@ def mix_to_level(proportions: Tensor, level: Tensor, material_hu: Tensor) -> Ten
     deficit = offset.neg().relu().sum(dim=1, keepdim=True)
     # The lever rule: each side is scaled by the other side's moment about the level.
     is_above = offset.detach().sign().relu()
-    fractions = proportions * torch.addcmul(surplus, is_above, deficit - surplus)
+    fractions = proportions * torch.lerp(surplus, deficit, is_above)
     return fractions / fractions.sum(dim=1, keepdim=True)
 
 
@@ -37,9 +50,10 @@ def match_scan(fractions: Tensor, scan: Tensor, material_hu: Tensor) -> Tensor:
         scan: HU, (batch, 1, rows, columns).
         material_hu: each material's CT number in this scan, (materials,).
     """
-    material_hu = material_hu.to(fractions)
-    explained = (fractions * material_hu[:, None, None]).sum(dim=1, keepdim=True)
+    material_hu, proportions = material_hu.to(fractions), fractions + 1e-12
+    explained = mix(fractions, material_hu[:, None])
+    ceiling = densest_level(proportions, material_hu)
     # Noise below air must average out, but metal must not spill into the tissue beside it.
-    measured = scan.clamp(material_hu.min() - 50, material_hu.max())
+    measured = scan.clamp(min=material_hu.min() - 50).minimum(ceiling)
     level = explained + gaussian_blur(measured - explained, LOCAL_MEAN_SIGMA_PX)
-    return mix_to_level(fractions + 1e-12, level, material_hu)
+    return mix_to_level(proportions, level.minimum(ceiling), material_hu)

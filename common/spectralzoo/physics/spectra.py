@@ -12,6 +12,9 @@ KVP_RANGE = (70, 150)
 TUBE_ALUMINIUM_CM = 1.2
 TIN_FILTER_CM = 0.04
 PATIENT_WATER_CM = 20.0
+# K-alpha and K-beta by energy bin, with strengths set to match SpekPy's spectra.
+TUNGSTEN_LINES = {58.5: 480.0, 67.5: 150.0}
+TUNGSTEN_K_EDGE_KEV = 69.5
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,7 @@ class Spectrum:
     def tube(cls, kvp: float, *, tin: bool = False) -> "Spectrum":
         """A CT tube, seen through a patient by an energy-integrating detector.
 
-        The source follows Kramers' law. Tungsten's characteristic lines are left out: they lie
-        near the mean energy, and move a material's HU by a few percent at most.
+        The source follows Kramers' law, with tungsten's K lines on top.
         """
         if not KVP_RANGE[0] <= kvp <= KVP_RANGE[1]:
             raise ValueError(
@@ -42,7 +44,10 @@ class Spectrum:
         optical_depth += PATIENT_WATER_CM * WATER.mu_per_cm(energy_kev)
         if tin:
             optical_depth += TIN_FILTER_CM * TIN.mu_per_cm(energy_kev)
-        signal = (kvp - energy_kev) * np.exp(-optical_depth)
+        emitted = kvp - energy_kev
+        for line_kev, strength in TUNGSTEN_LINES.items():
+            emitted[energy_kev == line_kev] += strength * (kvp / TUNGSTEN_K_EDGE_KEV - 1) ** 1.63
+        signal = emitted * np.exp(-optical_depth)
         return cls(energy_kev, signal / signal.sum())
 
     def mu_per_cm(self, material: Material) -> float:

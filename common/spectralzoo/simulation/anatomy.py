@@ -62,7 +62,9 @@ class Anatomy:
     def resampled(self, pixel_mm: float) -> "Anatomy":
         """The same slice with other pixels, averaged where they are larger."""
         size = [round(length * self.pixel_mm / pixel_mm) for length in self.hu.shape[2:]]
-        layers = functional.interpolate(self._smooth_layers(), size, mode="bilinear", antialias=True)
+        layers = functional.interpolate(
+            self._smooth_layers(), size, mode="bilinear", antialias=True
+        )
         organs = functional.interpolate(self.organs, size, mode="nearest-exact")
         return self._with_layers(layers, organs, pixel_mm)
 

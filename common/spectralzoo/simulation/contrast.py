@@ -21,11 +21,11 @@ def vary_contrast(view: Anatomy, rng: np.random.Generator) -> Anatomy:
     elif rng.random() < 0.5:
         view = _enhance_organs(view, rng)
     else:
-        view = replace(view, hu=view.hu + _soft_tissue(view) * rng.uniform(-6, 12))
+        view = replace(view, hu=view.hu + _soft_tissue(view) * rng.uniform(-6, 14))
     if view.enhanced and rng.random() < 0.5:
         view = _add_vessel_by_bone(view, rng)
     if view.enhanced and rng.random() < 0.3:
-        view = _add_oral_contrast(view, rng)
+        view = _add_pooled_contrast(view, rng)
     return view
 
 
@@ -87,12 +87,13 @@ def _add_vessel_by_bone(view: Anatomy, rng: np.random.Generator) -> Anatomy:
     return _fill(view, cover, rng.uniform(110, 550))
 
 
-def _add_oral_contrast(view: Anatomy, rng: np.random.Generator) -> Anatomy:
+def _add_pooled_contrast(view: Anatomy, rng: np.random.Generator) -> Anatomy:
     clear = (view.hu > -150) & (view.skeleton < 0.1) & (view.certainty > 0.9)
     room = functional.avg_pool2d(clear.float(), 12, stride=4)[0, 0] > 0.99
     if not room.any():
         return view
-    hu = rng.uniform(150, 800)
+    # Now and then as dense as undiluted contrast in a vein.
+    hu = rng.uniform(150, 800) if rng.random() < 0.8 else rng.uniform(800, 2400)
     for centre in rng.choice(room.nonzero().numpy(), rng.integers(1, 6)) * 4 + 5.5:
         cover = _disc(view, centre, rng.uniform(5, 14) / view.pixel_mm, rng.uniform(0.6, 1.6))
         folds = (1.1 + smooth_field(view.hu, len(cover) // 3, rng)).clamp(0, 1)

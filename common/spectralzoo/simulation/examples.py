@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
@@ -14,14 +14,13 @@ from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
 from spectralzoo.physics.bases import Basis
-from spectralzoo.physics.tissue_model import blend, estimate_pair
+from spectralzoo.physics.tissue_model import blend, estimate_pair, tissue_fractions
 from spectralzoo.simulation.anatomy import Anatomy
 from spectralzoo.simulation.contrast import smooth_field, vary_contrast
 from spectralzoo.simulation.scanner import (
     Protocol,
     apply_kernel,
     contrast_share,
-    material_maps,
     scan_pair,
 )
 
@@ -102,7 +101,7 @@ class GeneratorExamples(ExampleStream):
 
 
 class DecompositionExamples(ExampleStream):
-    """Pairs and their maps. Half are as a scanner measures them, half as the generator makes them."""
+    """Pairs and their maps: half as a scanner measures them, half as the generator makes them."""
 
     def example(self, anatomy: Anatomy, rng: np.random.Generator) -> Example:
         """Keys as in :func:`simulate`."""
@@ -140,8 +139,11 @@ def simulate(
     """
     contrast = contrast_share(view)
     hu = apply_kernel(view.hu, protocol)
-    fractions = material_maps(hu, (1 - view.skeleton) * contrast, view.fatty, basis)
-    pair, clean_pair = scan_pair(fractions, basis, protocol, rng)
+    material_hu = torch.from_numpy(basis.scan_hu(120)).float()
+    mixture = tissue_fractions(hu, (1 - view.skeleton) * contrast, view.fatty, material_hu)
+    pair, clean_pair = scan_pair(mixture, basis, protocol, rng)
+    # Metal and undiluted contrast lie beyond the basis: the pair keeps them, the maps saturate.
+    fractions = mixture.relu() / mixture.relu().sum(dim=1, keepdim=True)
     low_weight = torch.tensor([0.5 if kvp is None else basis.low_weight(kvp)])
     # A scan is an image of its own: it does not inherit the noise that extrapolation would add.
     noise = (pair - clean_pair).mean(dim=1, keepdim=True)
@@ -177,9 +179,7 @@ class FixedExamples(Dataset[Example]):
 
 def _odds(slices: Sequence[Anatomy]) -> np.ndarray:
     """Each slice's chance. A patient with many slices counts for more, but far from pro rata."""
-    counts: dict[str, int] = defaultdict(int)
-    for anatomy in slices:
-        counts[anatomy.patient] += 1
+    counts = Counter(anatomy.patient for anatomy in slices)
     odds = np.array([counts[anatomy.patient] ** -0.55 for anatomy in slices])
     return odds / odds.sum() if slices else odds
 

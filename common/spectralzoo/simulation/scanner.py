@@ -1,4 +1,4 @@
-"""Turn a slice into material maps and the noisy dual-energy pair that a scanner would see."""
+"""What a scanner makes of a slice: its resolution, its contrast and a noisy dual-energy pair."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,13 @@ from torch import Tensor
 
 from spectralzoo.physics.bases import Basis
 from spectralzoo.physics.filters import gaussian_blur
-from spectralzoo.physics.tissue_model import mix, tissue_fractions
+from spectralzoo.physics.tissue_model import mix
 from spectralzoo.simulation.anatomy import Anatomy
 
-# In an unenhanced scan, only oral contrast is this bright outside the skeleton.
-ORAL_CONTRAST_HU = 110.0
+# The HU over which soft tissue turns from dense to enhanced. An unenhanced liver reaches 70, and
+# in a scan without intravenous contrast only oral contrast is much brighter.
+ENHANCED_FROM_HU = (60.0, 80.0)
+ORAL_CONTRAST_FROM_HU = (90.0, 120.0)
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,11 @@ def apply_kernel(hu: Tensor, protocol: Protocol) -> Tensor:
 
 def contrast_share(view: Anatomy) -> Tensor:
     """1 where a soft-tissue excess over muscle is iodine, 0 where it is merely dense tissue."""
-    if view.enhanced:
-        return torch.ones_like(view.hu)
-    local_mean = gaussian_blur(view.hu * (1 - view.skeleton), 1.5 / view.pixel_mm)
-    return ((local_mean - ORAL_CONTRAST_HU) / 30 + 1).clamp(0, 1)
-
-
-def material_maps(hu: Tensor, iodine_share: Tensor, fatty: Tensor, basis: Basis) -> Tensor:
-    """Fractions (1, 5, rows, columns) of a 120 kVp slice; metal counts as cortical bone."""
-    material_hu = torch.from_numpy(basis.scan_hu(120)).float()
-    densest = torch.lerp(material_hu[3], material_hu[4], iodine_share)
-    return tissue_fractions(torch.minimum(hu, densest), iodine_share, fatty, material_hu).relu()
+    none_hu, all_hu = ENHANCED_FROM_HU if view.enhanced else ORAL_CONTRAST_FROM_HU
+    # Neither the fat nor the bone beside a vessel may count towards its mean.
+    soft_tissue = 45 + (view.hu - 45).relu() * (1 - view.skeleton)
+    local_mean = gaussian_blur(soft_tissue, 1.5 / view.pixel_mm)
+    return ((local_mean - none_hu) / (all_hu - none_hu)).clamp(0, 1)
 
 
 def scan_pair(

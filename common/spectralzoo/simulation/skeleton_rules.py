@@ -26,11 +26,29 @@ def label_skeleton(hu: Image, pixel_mm: float, *, enhanced: bool) -> tuple[Mask,
     is_chest = np.sum(trunk & (backness > 0.5) & (smooth < -500)) * pixel_mm**2 > 1500
     from_midline_mm = np.abs(np.arange(hu.shape[1]) - np.nonzero(trunk)[1].mean()) * pixel_mm
     spine = _spine_distance(smooth, pixel_mm, trunk & (backness > 0.62) & (from_midline_mm < 40))
+    # Costal cartilage is as bright as a faintly enhanced organ, but takes up no contrast.
+    cartilage = body & (backness < 0.5) & (depth_mm < (30 if is_chest or not enhanced else 14))
     if enhanced:
         # The sternum and the collar bones can lie deep beneath the breasts and shoulders.
         viscera = (backness < 0.42) & (depth_mm > (55 if is_chest else 28))
-        return _enhanced(smooth, pixel_mm, spine, viscera, back=backness > 0.62)
-    return _unenhanced(smooth, pixel_mm, spine, (backness < 0.65) & (depth_mm > 15) & ~is_chest)
+        wall = (backness > 0.62) | (is_chest & (depth_mm < 20))
+        skeleton, certain = _enhanced(smooth, pixel_mm, spine, viscera, wall)
+        return skeleton, skeleton | (certain & ~(cartilage & (smooth > 45)))
+    bowel = (backness < 0.65) & (depth_mm > 15) & ~is_chest
+    skeleton, certain = _unenhanced(smooth, pixel_mm, spine, bowel)
+    cartilage = _cartilage(smooth, pixel_mm, cartilage)
+    return skeleton | cartilage, certain | cartilage
+
+
+def _cartilage(smooth: Image, pixel_mm: float, search: Mask) -> Mask:
+    """Small parts of an unenhanced slice that are denser than any organ, yet have no cortex."""
+    parts, count = ndimage.label(ndimage.gaussian_filter(smooth, 1.2 / pixel_mm) > 80)
+    index = np.arange(1, count + 1)
+    area_mm2 = ndimage.sum_labels(parts > 0, parts, index) * pixel_mm**2
+    fits = (area_mm2 > 30) & (area_mm2 < 800) & (ndimage.mean(smooth, parts, index) < 170)
+    return grown(
+        np.isin(parts, index[fits & (ndimage.mean(search, parts, index) > 0.8)]), 1.5, pixel_mm
+    )
 
 
 def _spine_distance(smooth: Image, pixel_mm: float, search: Mask) -> Image:
@@ -80,13 +98,15 @@ def _unenhanced(smooth: Image, pixel_mm: float, spine: Image, bowel: Mask) -> tu
     return skeleton, skeleton | ~doubtful
 
 
-def _enhanced(smooth: Image, pixel_mm: float, spine: Image, viscera: Mask, back: Mask) -> tuple[Mask, Mask]:
-    """Bone is dense cortex near the back; not bone is whatever lies far from any cortex."""
+def _enhanced(
+    smooth: Image, pixel_mm: float, spine: Image, viscera: Mask, wall: Mask
+) -> tuple[Mask, Mask]:
+    """Bone is dense cortex in the back or the chest wall; what is far from cortex is not."""
     ridge = ndimage.white_tophat(np.maximum(smooth, 40), size=2 * round(4 / pixel_mm) + 1)
     cortex = (ridge > 110) & (smooth > CORTEX_HU)
     viscera = viscera & ~grown((ridge > 250) & (smooth > 600), 6, pixel_mm)
     maybe_bone = grown(closed(cortex & ~viscera, 20, pixel_mm), 5, pixel_mm) & ~viscera
-    skeleton = (ridge > 170) & (smooth > 380) & back
+    skeleton = (ridge > 170) & (smooth > 380) & wall
     skeleton |= (spine < 0.33) & (smooth > 50)
     return skeleton, skeleton | ~(maybe_bone | (spine < 1.1))
 

@@ -46,7 +46,9 @@ class Torso:
             self._abdomen(canvas, rng, (level - CHEST_ENDS) / (1 - CHEST_ENDS), *inner)
         self._spine_and_ribs(canvas, level)
         texture = ndimage.gaussian_filter(rng.normal(size=(size, size)), 1.2 / pixel_mm)
-        hu = canvas.hu + texture / texture.std() * np.where(canvas.skeleton, 20, 3 * (canvas.hu > -950))
+        hu = canvas.hu + texture / texture.std() * np.where(
+            canvas.skeleton, 20, 3 * (canvas.hu > -950)
+        )
         return ndimage.gaussian_filter(hu, 0.45 / pixel_mm).astype(np.float32), canvas.skeleton
 
     def anatomy(self, level: float, size: int = 400, pixel_mm: float = 1.0) -> Anatomy:
@@ -66,11 +68,15 @@ class Torso:
     ) -> None:
         for side in (-1, 1):
             canvas.ellipse(side * 0.54 * width, -3, 0.43 * width, 0.82 * depth, self.lung_hu)
-            for x, y, radius, turn in rng.uniform((-0.25, -0.55, 0.8, 0), (0.25, 0.55, 3, 6), (22, 4)):
+            for x, y, radius, turn in rng.uniform(
+                (-0.25, -0.55, 0.8, 0), (0.25, 0.55, 3, 6), (22, 4)
+            ):
                 x_mm = (side * 0.54 + x) * width + 5 * np.sin(turn + 6 * level)
                 canvas.ellipse(x_mm, y * depth, 1.6 * radius, radius, self.blood_hu, angle=turn)
         heart = (0.14 + 0.24 * level) * width
-        canvas.ellipse(10 * level, -0.35 * depth, heart + 5, 0.8 * heart + 5, self.fat_hu, angle=-0.5)
+        canvas.ellipse(
+            10 * level, -0.35 * depth, heart + 5, 0.8 * heart + 5, self.fat_hu, angle=-0.5
+        )
         canvas.ellipse(10 * level, -0.35 * depth, heart, 0.8 * heart, self.muscle_hu, angle=-0.5)
         for side in (-1, 1):
             x_mm = 10 * level + side * 0.42 * heart
@@ -92,7 +98,9 @@ class Torso:
         for x, y, radius in rng.uniform((-0.25, -0.4, 1.5), (0.25, 0.4, 4.5), (7, 3)):
             x_mm, y_mm = liver_x + x * scale * width, liver_y + y * scale * depth
             canvas.ellipse(x_mm, y_mm, radius, radius, 0.4 * self.blood_hu + 0.6 * self.liver_hu)
-        canvas.ellipse(0.72 * width, 0.25 * depth, 20 * scale, 38 * scale, self.spleen_hu, angle=0.5)
+        canvas.ellipse(
+            0.72 * width, 0.25 * depth, 20 * scale, 38 * scale, self.spleen_hu, angle=0.5
+        )
         kidney = np.sqrt(max(1 - ((level - 0.68) / 0.42) ** 2, 0))
         for side in (-1, 1) if kidney > 0.1 else ():
             x_mm, y_mm = side * 0.47 * width, 0.45 * depth
@@ -113,7 +121,10 @@ class Torso:
         self._bone(canvas, 0, spine_y + radius + 6, 14, 12)
         self._bone(canvas, 0, spine_y, radius, 0.88 * radius)
         canvas.ellipse(0, spine_y + radius + 5, 9, 7.5, 25)
-        rib_width, rib_depth = self.half_width - self.wall_mm / 2, self.half_depth - self.wall_mm / 2
+        rib_width, rib_depth = (
+            self.half_width - self.wall_mm / 2,
+            self.half_depth - self.wall_mm / 2,
+        )
         for turn in np.arange(0.45, 2.7 - 1.7 * level, 0.42) + 0.42 * (9 * level % 1):
             for side in (-1, 1):
                 x_mm, y_mm = side * rib_width * np.sin(turn), rib_depth * np.cos(turn)

@@ -61,7 +61,9 @@ def score_regions(rois: str | Path | None, settings: Mapping[str, Any]) -> None:
     if settings["input"] is None:
         raise InputError("--rois needs --input, the scan in which the regions lie.")
     if settings.get("method", "mmdx") != "mmdx":
-        raise InputError("--method inversion needs a pair; leave it out to measure a scan's regions.")
+        raise InputError(
+            "--method inversion needs a pair; leave it out to measure a scan's regions."
+        )
     inference = ConfigParser()
     inference.read_config(Path(settings["bundle_root"], "configs", "inference.json"))
     inference.update(dict(settings))
@@ -79,7 +81,11 @@ def decomposition_to_score(
     if pairs not in ("simulated", "generated"):
         raise InputError(f"--pairs is simulated or generated, not '{pairs}'.")
     decomposer = network.decomposer if method == "mmdx" else DirectInversion(basis)
-    return decomposer if pairs == "simulated" else SingleEnergyDecomposition(network.generator, decomposer)
+    return (
+        decomposer
+        if pairs == "simulated"
+        else SingleEnergyDecomposition(network.generator, decomposer)
+    )
 
 
 class DirectInversion(nn.Module):

@@ -19,7 +19,9 @@ class CrossScan(nn.Module):
         super().__init__()
         rank = math.ceil(channels / 16)
         self.widths = [rank, states, states]
-        self.select = nn.Parameter(torch.randn(DIRECTIONS, channels, sum(self.widths)) / channels**0.5)
+        self.select = nn.Parameter(
+            torch.randn(DIRECTIONS, channels, sum(self.widths)) / channels**0.5
+        )
         self.step_weight = nn.Parameter(torch.randn(DIRECTIONS, rank, channels) / (3 * rank) ** 0.5)
         first_steps = torch.logspace(-1.5, -0.3, channels).repeat(DIRECTIONS, 1, 1)
         self.step_bias = nn.Parameter(first_steps.expm1().log())

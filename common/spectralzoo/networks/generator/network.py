@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spectralzoo.networks.generator.unet import UNetSize, VMambaUNet
+from spectralzoo.networks.layers import use_channels_last
 from spectralzoo.networks.windows import WINDOW_COUNT, hu_windows
 from spectralzoo.physics.bases import Basis
 from spectralzoo.physics.tissue_model import estimate_pair
@@ -58,15 +59,20 @@ class DectGenerator(nn.Module):
     def __init__(self, basis: Basis, preset: str = "compact", learn_basis: bool = False) -> None:
         super().__init__()
         self.preset = PRESETS[preset]
-        self.unet = VMambaUNet(WINDOW_COUNT, CONTEXT_CHANNELS + self.preset.free_term, self.preset.unet)
+        self.unet = VMambaUNet(
+            WINDOW_COUNT, CONTEXT_CHANNELS + self.preset.free_term, self.preset.unet
+        )
         self.pair_hu: Tensor
         self.register_buffer("pair_hu", torch.from_numpy(basis.pair_hu).float())
         # One value per material, in units that make an optimiser's steps equally large for each.
         self.basis_shift = nn.Parameter(torch.zeros(len(basis.materials), 1), learn_basis)
-        self.to(memory_format=torch.channels_last)
+        use_channels_last(self)
 
     def forward(
-        self, scan: Tensor, low_weight: float | Tensor = 0.5, pixel_mm: tuple[float, float] = (0.8, 0.8)
+        self,
+        scan: Tensor,
+        low_weight: float | Tensor = 0.5,
+        pixel_mm: tuple[float, float] = (0.8, 0.8),
     ) -> Tensor:
         """The pair (batch, 2, rows, columns) of axial slices (batch, 1, rows, columns), in HU.
 
@@ -79,7 +85,7 @@ class DectGenerator(nn.Module):
     def estimate(
         self, scan: Tensor, low_weight: Tensor, pixel_mm: tuple[float, float]
     ) -> dict[str, Tensor]:
-        """The ``pair``, and the ``context`` logits behind it; ``low_weight`` is (batch,) or (1,)."""
+        """The ``pair`` and its ``context`` logits; ``low_weight`` is (batch,) or (1,)."""
         logits = self._read_anatomy(scan, pixel_mm)
         with torch.autocast(scan.device.type, enabled=False):
             context = logits[:, :CONTEXT_CHANNELS]

@@ -8,7 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def selective_scan(values: Tensor, step: Tensor, rate: Tensor, into: Tensor, out_of: Tensor) -> Tensor:
+def selective_scan(
+    values: Tensor, step: Tensor, rate: Tensor, into: Tensor, out_of: Tensor
+) -> Tensor:
     """``h[t] = exp(step[t] rate) h[t-1] + step[t] into[t] values[t]``; ``y[t] = out_of[t] . h[t]``.
 
     Args:

@@ -60,7 +60,9 @@ class AggregatedAttention(nn.Module):
         return _unit(keys), values
 
     def _pool(self, tokens: Tensor) -> Tensor:
-        pooled = functional.adaptive_avg_pool2d(as_image(self.before_pooling(tokens)), self.pool_size)
+        pooled = functional.adaptive_avg_pool2d(
+            as_image(self.before_pooling(tokens)), self.pool_size
+        )
         return self.pooled_norm(as_tokens(pooled))
 
 

@@ -41,10 +41,12 @@ class Backbone(nn.Module):
             self.encoder.append(nn.Sequential(embed, nn.LayerNorm(width), blocks(stage, None)))
         self.skips = nn.ModuleList(XFAM(width) for width in size.widths)
         self.decoder = nn.ModuleList(blocks(stage, materials) for stage in range(len(size.widths)))
-        self.narrow = nn.ModuleList(nn.Linear(below, width) for width, below in pairwise(size.widths))
+        self.narrow = nn.ModuleList(
+            nn.Linear(below, width) for width, below in pairwise(size.widths)
+        )
 
     def forward(self, pair: Tensor) -> Tensor:
-        """Features (batch, widths[0], rows / patch, columns / patch) of (batch, 2, rows, columns)."""
+        """(batch, 2, rows, columns) to (batch, widths[0], rows / patch, columns / patch)."""
         tokens = pair.transpose(0, 1).flatten(0, 1)[..., None]
         merged = []
         for encode, skip in zip(self.encoder, self.skips, strict=True):

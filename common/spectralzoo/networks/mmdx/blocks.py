@@ -27,7 +27,12 @@ class TransformerBlock(nn.Module):
     """A TransNeXt block on (batch, rows, columns, channels); given ``materials``, a CWViT block."""
 
     def __init__(
-        self, channels: int, heads: int, mlp_ratio: int, pool_size: int, materials: int | None = None
+        self,
+        channels: int,
+        heads: int,
+        mlp_ratio: int,
+        pool_size: int,
+        materials: int | None = None,
     ) -> None:
         super().__init__()
         self.attention_norm = nn.LayerNorm(channels)

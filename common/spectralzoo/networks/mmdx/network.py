@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from spectralzoo.networks.layers import use_channels_last
 from spectralzoo.networks.mmdx.backbone import Backbone, BackboneSize
 from spectralzoo.physics.bases import Basis
-from spectralzoo.physics.consistency import mix_to_level
+from spectralzoo.physics.consistency import densest_level, mix_to_level
 from spectralzoo.physics.filters import gaussian_blur
 
 LEVEL_STEP_HU = 20.0
@@ -32,10 +33,14 @@ class Preset:
 
 PRESETS = {
     "paper": Preset(
-        BackboneSize(4, (72, 144, 288, 576), (2, 2, 15, 2), (3, 6, 12, 24), (8, 8, 4, 4), 16), detail_width=64, narrow=False
+        BackboneSize(4, (72, 144, 288, 576), (2, 2, 15, 2), (3, 6, 12, 24), (8, 8, 4, 4), 16),
+        detail_width=64,
+        narrow=False,
     ),
     "compact": Preset(
-        BackboneSize(8, (16, 32, 48, 64), (1, 1, 1, 1), (1, 2, 3, 4), (3, 3, 3, 3), 4), detail_width=32, narrow=True
+        BackboneSize(8, (16, 32, 48, 64), (1, 1, 1, 1), (1, 2, 3, 4), (3, 3, 3, 3), 4),
+        detail_width=32,
+        narrow=True,
     ),
 }
 
@@ -68,7 +73,7 @@ class MMDX(nn.Module):
         self.centre_hu, self.centre_difference = float(levels[centre]), float(differences[centre])
         rise = (differences[dense] - differences[centre]) / (levels[dense] - levels[centre])
         self.dense_slope = float(rise.mean()) if dense.any() else 0.0
-        self.to(memory_format=torch.channels_last)
+        use_channels_last(self)
 
     def forward(self, pair: Tensor) -> Tensor:
         """Fractions (batch, materials, rows, columns) of a pair (batch, 2, rows, columns) in HU."""
@@ -81,13 +86,18 @@ class MMDX(nn.Module):
         output = self.detail(self._whitened(level, low - high), context)[:, :, :rows, :columns]
         level = torch.add(level[:, :, :rows, :columns], output[:, :1], alpha=LEVEL_STEP_HU)
         proportions = output[:, 1:].clamp(-15, 15).exp()
-        return mix_to_level(proportions, level, self.pair_hu.mean(dim=1))
+        with torch.autocast(pair.device.type, enabled=False):
+            material_hu = self.pair_hu.mean(dim=1)
+            level = level.minimum(densest_level(proportions, material_hu))
+            return mix_to_level(proportions, level, material_hu)
 
     def _whitened(self, level: Tensor, difference: Tensor) -> Tensor:
         excess, difference = level - self.centre_hu, difference - self.centre_difference
         across = torch.sub(difference, excess.relu(), alpha=self.dense_slope)
         detail = level - gaussian_blur(level, 1.2)
-        return _compressed(torch.cat([excess / 50, detail / 15, difference / 25, across / 8], dim=1))
+        return _compressed(
+            torch.cat([excess / 50, detail / 15, difference / 25, across / 8], dim=1)
+        )
 
 
 class DetailPath(nn.Module):

@@ -42,7 +42,9 @@ class MDCB(nn.Module):
         super().__init__()
         self.scales = nn.ModuleList(
             nn.Sequential(
-                nn.Conv2d(in_channels, in_channels, k, padding=k // 2, groups=in_channels, bias=False),
+                nn.Conv2d(
+                    in_channels, in_channels, k, padding=k // 2, groups=in_channels, bias=False
+                ),
                 nn.BatchNorm2d(in_channels),
                 nn.ReLU(inplace=True),
             )

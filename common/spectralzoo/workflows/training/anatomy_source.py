@@ -83,7 +83,12 @@ class AnatomySource:
         def anatomy(index: int, skeleton: Mask, certain: Mask) -> Anatomy:
             scan, hu, pixel_mm = raw[index]
             return Anatomy.from_arrays(
-                hu, skeleton, certain, pixel_mm=pixel_mm, enhanced=scan.enhanced, patient=scan.patient
+                hu,
+                skeleton,
+                certain,
+                pixel_mm=pixel_mm,
+                enhanced=scan.enhanced,
+                patient=scan.patient,
             )
 
         digest = hashlib.sha256(repr((LABELS_VERSION, self.labeller_steps, is_held_out)).encode())
@@ -93,9 +98,13 @@ class AnatomySource:
         if not path.is_file():
             first = [
                 anatomy(index, *label_skeleton(hu, pixel_mm, enhanced=scan.enhanced))
-                for index, (scan, hu, pixel_mm) in enumerate(tqdm(raw, "Applying rules", unit="slice"))
+                for index, (scan, hu, pixel_mm) in enumerate(
+                    tqdm(raw, "Applying rules", unit="slice")
+                )
             ]
-            _save_labels(path, complete_labels(first, is_held_out, self.labeller_steps, self.device))
+            _save_labels(
+                path, complete_labels(first, is_held_out, self.labeller_steps, self.device)
+            )
         logger.info("Using the labels in %s; %d patients are held out", path, len(held_out))
         with np.load(path) as labels:
             indices = tqdm(range(len(raw)), "Preparing anatomy", unit="slice")
@@ -119,7 +128,9 @@ def _read_slices(entry: AnatomyScan) -> Iterator[tuple[Image, float]]:
     scan = open_scan(entry.path)
     stride = -(-scan.shape[0] // MOST_SLICES_PER_SCAN)
     pixel_mm = max(scan.pixel_mm)
-    size = [round(n * step / pixel_mm) for n, step in zip(scan.shape[1:], scan.pixel_mm, strict=True)]
+    size = [
+        round(n * step / pixel_mm) for n, step in zip(scan.shape[1:], scan.pixel_mm, strict=True)
+    ]
     for slab in scan.slabs(stride):
         hu = torch.from_numpy(slab[None, :1]).clamp(min=-1024)
         hu = suppress_noise(functional.interpolate(hu, size, mode="bilinear", antialias=True))
@@ -129,7 +140,9 @@ def _read_slices(entry: AnatomyScan) -> Iterator[tuple[Image, float]]:
 
 def _save_labels(path: Path, slices: Sequence[Anatomy]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    masks = [torch.cat([anatomy.skeleton[0], anatomy.certainty[0]]).numpy() > 0.5 for anatomy in slices]
+    masks = [
+        torch.cat([anatomy.skeleton[0], anatomy.certainty[0]]).numpy() > 0.5 for anatomy in slices
+    ]
     partial = path.with_suffix(".partial.npz")
     np.savez_compressed(partial, *masks)
     partial.replace(path)

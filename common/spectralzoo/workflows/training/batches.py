@@ -25,7 +25,9 @@ class PrepareExamples(PrepareBatch):
         **kwargs: Any,
     ) -> tuple[Tensor, dict[str, Tensor], tuple[Any, ...], dict[str, Any]]:
         pixel_mm = float(batchdata["pixel_mm"][0])
-        batch = {key: value.to(device, non_blocking=non_blocking) for key, value in batchdata.items()}
+        batch = {
+            key: value.to(device, non_blocking=non_blocking) for key, value in batchdata.items()
+        }
         extra = (batch["low_weight"], (pixel_mm, pixel_mm)) if self.key == "scan" else ()
         return batch[self.key], batch, extra, {}
 

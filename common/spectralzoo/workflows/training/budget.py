@@ -12,7 +12,9 @@ class Budget:
     The learning rate follows the share that is spent, so a short training is a finished one too.
     """
 
-    def __init__(self, max_steps: int | None, max_minutes: float | None, default_steps: int) -> None:
+    def __init__(
+        self, max_steps: int | None, max_minutes: float | None, default_steps: int
+    ) -> None:
         if max_steps is not None and not (type(max_steps) is int and max_steps >= 0):
             raise InputError(f"--max_steps takes a whole number from 0 up, not '{max_steps}'.")
         if max_minutes is not None and not (type(max_minutes) in (int, float) and max_minutes > 0):

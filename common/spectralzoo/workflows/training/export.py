@@ -32,7 +32,10 @@ class BundleExport:
         entries: Mapping[str, Any],
     ) -> None:
         self.network, self.entries = network, entries
-        self.source, self.target = Path(bundle_root).resolve(), Path(output_dir).resolve() / "bundle"
+        self.source, self.target = (
+            Path(bundle_root).resolve(),
+            Path(output_dir).resolve() / "bundle",
+        )
         if self.source.is_relative_to(self.target):
             raise InputError(f"{self.target} is the bundle being run; choose another --output_dir.")
         if self.target.exists() and not (self.target / "configs" / "metadata.json").is_file():

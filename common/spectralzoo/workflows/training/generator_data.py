@@ -69,7 +69,7 @@ class MeasuredExamples(IterableDataset[Example]):
     def __iter__(self) -> Iterator[Example]:
         for index in count():
             rng = np.random.default_rng([self.seed, index])
-            pair = self.slices[rng.integers(len(self.slices))]
+            pair = self.slices[int(rng.integers(len(self.slices)))]
             # Negative padding crops, so this serves slices both larger and smaller than the crop.
             padding = []
             for length in reversed(pair.shape[1:]):
@@ -112,4 +112,6 @@ def _resampled(pair: Pair, pixel_mm: float) -> Iterator[Tensor]:
     steps = zip(pair.low.shape[1:], pair.low.pixel_mm, strict=True)
     size = [max(round(length * step / pixel_mm), 16) for length, step in steps]
     for piece in pair.slices():
-        yield functional.interpolate(torch.from_numpy(piece)[None], size, mode="bilinear", antialias=True)[0]
+        yield functional.interpolate(
+            torch.from_numpy(piece)[None], size, mode="bilinear", antialias=True
+        )[0]

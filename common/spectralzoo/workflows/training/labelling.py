@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from spectralzoo.losses.context import context_loss
+from spectralzoo.networks.layers import use_channels_last
 from spectralzoo.networks.precision import mixed_precision
 from spectralzoo.networks.windows import WINDOW_COUNT, hu_windows
 from spectralzoo.physics.bases import load_basis
@@ -45,11 +46,14 @@ def complete_labels(
             filters=[16, 32, 48, 64, 96],
             norm_name="batch",
             act_name="relu",
-        ).to(device, memory_format=torch.channels_last)
+        ).to(device)
+    use_channels_last(labeller)
     labelled = list(slices)
     for seed, share in enumerate(ROUND_SHARES):
         teaching = [anatomy for anatomy, held in zip(labelled, held_out, strict=True) if not held]
-        examples = GeneratorExamples(teaching, [], load_basis(), size=112, seed=seed, pixel_mm=PIXEL_MM)
+        examples = GeneratorExamples(
+            teaching, [], load_basis(), size=112, seed=seed, pixel_mm=PIXEL_MM
+        )
         _fit(labeller, examples, max(round(share * steps), 1), device)
         labelled = [
             _merged(anatomy, _skeleton_probability(labeller, anatomy, device))
@@ -58,7 +62,9 @@ def complete_labels(
     return labelled
 
 
-def _fit(labeller: nn.Module, examples: GeneratorExamples, steps: int, device: torch.device) -> None:
+def _fit(
+    labeller: nn.Module, examples: GeneratorExamples, steps: int, device: torch.device
+) -> None:
     optimizer = Muon(labeller.parameters(), lr=5e-3)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: learning_rate_factor(step / steps)
@@ -89,12 +95,16 @@ def _skeleton_probability(labeller: nn.Module, anatomy: Anatomy, device: torch.d
         size = [16 * max(round(length * scale / 16), 1) for length in shape]
         hu = functional.interpolate(anatomy.hu, size, mode="bilinear", antialias=True).to(device)
         direct, mirrored = _logits(labeller, torch.cat([hu, hu.flip(3)])).sigmoid().split(1)
-        votes.append(functional.interpolate((direct + mirrored.flip(3)) / 2, shape, mode="bilinear"))
+        votes.append(
+            functional.interpolate((direct + mirrored.flip(3)) / 2, shape, mode="bilinear")
+        )
     return torch.stack(votes).mean(dim=0).cpu()
 
 
 def _merged(rules: Anatomy, probability: Tensor) -> Anatomy:
-    """The labeller's answer, doubted where it hesitates or where the rules are sure of the reverse."""
+    """The labeller's answer, doubted where it hesitates or contradicts a sure rule."""
+    # Air is hardly in the loss, so the labeller's answer there means nothing.
+    probability = probability * (rules.hu > -700)
     is_bone = probability > 0.5
     agrees = is_bone == (rules.skeleton > 0.5)
     confidence = (probability - 0.5).abs()

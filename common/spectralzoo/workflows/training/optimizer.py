@@ -34,7 +34,9 @@ class Muon(torch.optim.AdamW):
             momentum.lerp_(weight.grad, 0.07)
             update = _orthogonalised(weight.grad.lerp(momentum, 0.93).flatten(1))
             weight.mul_(1 - matrices["lr"] * matrices["weight_decay"])
-            weight.sub_(update.reshape(weight.shape), alpha=0.2 * matrices["lr"] * max(update.shape) ** 0.5)
+            weight.sub_(
+                update.reshape(weight.shape), alpha=0.2 * matrices["lr"] * max(update.shape) ** 0.5
+            )
             weight.grad = None
         return super().step(closure)
 

@@ -89,7 +89,9 @@ class Training:
     def run(self, trainer: SupervisedTrainer, validator: Evaluator) -> None:
         """Train on an endless data loader until the budget is spent."""
         base_rates = [group["lr"] for group in trainer.optimizer.param_groups]
-        bar = tqdm(desc="Training", total=100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}")
+        bar = tqdm(
+            desc="Training", total=100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        )
 
         def before_update(_: Engine) -> None:
             factor = learning_rate_factor(self.budget.progress(trainer.state.iteration - 1))

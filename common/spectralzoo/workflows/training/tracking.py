@@ -36,7 +36,9 @@ class RunLog:
         self.output_dir.mkdir(parents=True, exist_ok=True)
         self.client = MlflowClient(self.uri)
         found = self.client.get_experiment_by_name(self.experiment)
-        experiment_id = found.experiment_id if found else self.client.create_experiment(self.experiment)
+        experiment_id = (
+            found.experiment_id if found else self.client.create_experiment(self.experiment)
+        )
         self.run_id = self.client.create_run(experiment_id).info.run_id
         for name, value in parameters.items():
             self.client.log_param(self.run_id, name, value)
