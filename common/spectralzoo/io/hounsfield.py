@@ -39,6 +39,10 @@ def check_hounsfield(sample: Voxels, source: Path, *, declared: bool = False) ->
         found = "nothing but padding"
     elif _is_shifted(values):
         found = "HU + 1024 (soft tissue lies near 1000)"
+    elif _is_rescaled_twice(sample):
+        found = "HU - 1024 (air lies near -2000)"
+    elif _is_clipped(values):
+        found = "HU clipped to a window"
     elif np.median(values) > 3000:
         found = "uncalibrated grey values"
     elif declared:
@@ -71,7 +75,24 @@ def _is_shifted(values: Voxels) -> bool:
     if inside.size == 0:
         return False
     # Real bone has no such peak: it grows steadily rarer from 500 HU upwards.
-    return _share(inside, 875, 1175) > max(needed, 2 * _share(inside, 500, 800))
+    bone = 2 * _share(inside, 500, 800)
+    # A neck or a limb fills little of the image, but has the twin peaks of fat and muscle.
+    fat, muscle = _share(inside, 890, 960), _share(inside, 1040, 1110)
+    is_small_body = min(fat, muscle) > 0.002 and fat + muscle > max(0.02, bone)
+    return is_small_body or _share(inside, 875, 1175) > max(needed, bone)
+
+
+def _is_rescaled_twice(sample: Voxels) -> bool:
+    """Whether there is no soft tissue, and what would pass for padding has the noise of air."""
+    _, counts = np.unique(sample[sample <= PADDING_HU].round(), return_counts=True)
+    noisy = np.sort(counts)[:-2].sum()  # Less the true padding, and air clipped at its floor.
+    return bool(noisy > 0.05 * sample.size) and _share(sample, -200, 200) < 0.02
+
+
+def _is_clipped(values: Voxels) -> bool:
+    """Whether noisy values pile up at a floor well above air, which would then pass for tissue."""
+    floor = values.min()
+    return bool(-900 < floor < 0 and np.mean(values == floor) > 0.1 and np.unique(values).size > 50)
 
 
 def _has_floor_at_zero(values: Voxels) -> bool:
