@@ -75,6 +75,16 @@ def test_tilt_is_exact_in_the_sform_and_nearest_in_the_qform(tmp_path):
     assert np.arccos(affine[2, 2] / 2.5) == pytest.approx(0.35 / 2, abs=1e-3)
 
 
+def test_maps_of_a_nifti_without_orientation_lie_on_it_in_both_readers(tmp_path):
+    image = nibabel.Nifti1Image(nibabel.load(save_nifti(tmp_path / "ct.nii")).get_fdata(), None)
+    image.header.set_zooms((0.8, 0.5, 2.5))
+    image.to_filename(source := tmp_path / "bare.nii")
+    _, low = write_back(open_scan(source), tmp_path)
+    assert np.array_equal(nibabel.load(low).get_fdata(), image.get_fdata())
+    np.testing.assert_allclose(nibabel.load(low).affine, nibabel.load(source).affine)
+    np.testing.assert_allclose(*(itk_volume(itk.imread(str(path)))[1] for path in (low, source)))
+
+
 def test_the_ends_of_each_range_read_back_exactly(tmp_path, scan):
     fractions = np.linspace(-1e-6, 1 + 1e-6, 192).reshape(scan.shape)
     hu = np.linspace(-3000, 40_000, 192).reshape(scan.shape)

@@ -101,6 +101,15 @@ def test_a_nrrd_with_spacings_alone_says_so(tmp_path):
     assert "no orientation" in scan.notes[0]
 
 
+@pytest.mark.parametrize("suffix", ["nrrd", "mha"])
+def test_a_2d_image_says_that_its_thickness_is_assumed(tmp_path, suffix):
+    path = tmp_path / f"ct.{suffix}"
+    itk.imwrite(itk.image_from_array(np.ascontiguousarray(VOXELS[..., 0])), str(path))
+    scan = open_scan(path)
+    assert scan.slice_mm == 1
+    assert "volumes are for 1 mm" in scan.notes[-1]
+
+
 def test_a_nifti_without_orientation_says_so(tmp_path):
     nibabel.Nifti1Image(VOXELS, None).to_filename(tmp_path / "ct.nii")
     assert "no orientation" in open_scan(tmp_path / "ct.nii").notes[0]

@@ -16,22 +16,28 @@ Voxels = NDArray[np.float32]
 #: Turns NIfTI's patient coordinates into DICOM's, and back.
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
+NO_THICKNESS = "The only slice states no thickness, so volumes are for 1 mm."
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Where the voxels of a C-ordered array lie.
 
     `index_to_lps` (4 x 4) takes (index 0, index 1, index 2, 1) to the voxel's centre in DICOM
-    patient millimetres. Its axes need not be orthogonal: gantry tilt is a shear.
+    patient millimetres. Its axes need not be orthogonal: gantry tilt is a shear. It is a
+    guess unless `is_oriented`.
     """
 
     shape: Shape
     index_to_lps: NDArray[np.float64]
+    is_oriented: bool = True
 
     @classmethod
-    def from_fastest_first(cls, shape: Shape, affine: NDArray[np.float64]) -> "Grid":
+    def from_fastest_first(
+        cls, shape: Shape, affine: NDArray[np.float64], *, is_oriented: bool = True
+    ) -> "Grid":
         """The grid of a file that lists its fastest axis first, as NIfTI, NRRD and MHA do."""
-        return cls((shape[2], shape[1], shape[0]), affine[:, [2, 1, 0, 3]])
+        return cls((shape[2], shape[1], shape[0]), affine[:, [2, 1, 0, 3]], is_oriented)
 
     @property
     def steps_mm(self) -> NDArray[np.float64]:

@@ -42,9 +42,11 @@ def _header(grid: Grid, spec: MapSpec) -> bytes:
     header.set_slope_inter(spec.step, 0)
     header.set_xyzt_units("mm")
     affine = RAS_TO_LPS @ grid.index_to_lps[:, [2, 1, 0, 3]]
-    header.set_sform(affine, code="scanner")
+    # Each viewer guesses an orientation of its own, and must guess the same for scan and map.
+    code = "scanner" if grid.is_oriented else "unknown"
+    header.set_sform(affine, code=code)
     # The qform cannot hold the shear of a tilted gantry, and gets the nearest rotation.
-    header.set_qform(affine, code="scanner", strip_shears=True)
+    header.set_qform(affine, code=code, strip_shears=True)
     origin = f"{PRODUCER} estimate" if spec.estimated else PRODUCER
     header["descrip"] = f"{origin}: {spec.description}".encode("ascii", "replace")[:79]
     header["intent_name"] = spec.unit.encode()

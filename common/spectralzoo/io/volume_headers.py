@@ -16,7 +16,7 @@ from isal import igzip
 from numpy.typing import NDArray
 
 from spectralzoo.io.errors import InputError, reading
-from spectralzoo.io.geometry import RAS_TO_LPS, Grid, Shape
+from spectralzoo.io.geometry import NO_THICKNESS, RAS_TO_LPS, Grid, Shape
 
 #: Starts the description of each NIfTI file we write, and is our DICOM files' manufacturer.
 PRODUCER = "spectralzoo"
@@ -92,9 +92,10 @@ def _read_nifti(path: Path) -> VolumeHeader:
     affine = RAS_TO_LPS @ header.get_best_affine()
     affine[:3] *= _NIFTI_UNIT_MM.get(header.get_xyzt_units()[0], 1.0)
     slope, intercept = header.get_slope_inter()
-    oriented = header["sform_code"] or header["qform_code"]
+    oriented = bool(header["sform_code"] or header["qform_code"])
+    shape = _three_axes(header.get_data_shape(), path)
     return VolumeHeader(
-        grid=Grid.from_fastest_first(_three_axes(header.get_data_shape(), path), affine),
+        grid=Grid.from_fastest_first(shape, affine, is_oriented=oriented),
         dtype=header.get_data_dtype(),
         data_path=path,
         compression="gzip" if gzipped else None,
@@ -123,7 +124,8 @@ def _read_nrrd(path: Path) -> VolumeHeader:
     spatial = ~np.isnan(directions).any(axis=1)
     sizes = [*fields["sizes"][spatial], *[1] * (3 - spatial.sum()), *fields["sizes"][~spatial]]
     origin = fields.get("space origin", np.zeros(directions.shape[1]))
-    affine = _affine(directions[spatial], origin)
+    steps = directions[spatial]
+    affine = _affine(steps, origin)
     affine[:3] *= np.c_[list(_NRRD_SPACE_TO_LPS.get(fields.get("space", "").lower(), (1, 1, 1)))]
     return VolumeHeader(
         grid=Grid.from_fastest_first(_three_axes(sizes, path), affine),
@@ -132,7 +134,7 @@ def _read_nrrd(path: Path) -> VolumeHeader:
         offset=0 if detached else end_of_header,
         compression=None if fields["encoding"] == "raw" else "gzip",
         skip=skip,
-        notes=() if oriented else (_NO_ORIENTATION,),
+        notes=(_NO_ORIENTATION,) * (not oriented) + (NO_THICKNESS,) * (len(steps) == 2),
     )
 
 
@@ -182,6 +184,7 @@ def _read_mha(path: Path) -> VolumeHeader:
         data_path=path if is_local else path.parent / data_file,
         offset=header_size or (end_of_header if is_local else 0),
         compression="zlib" if is_true("CompressedData") else None,
+        notes=(NO_THICKNESS,) if axes == 2 else (),
     )
 
 

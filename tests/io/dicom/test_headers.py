@@ -18,6 +18,8 @@ from tests.io.synthetic import assert_true_to_position, ct_series, enhanced, sav
         {"ImageType": None, "SliceThickness": None, "KVP": None, "SeriesNumber": ""},
         {"RescaleType": "HU"},
         {"RescaleType": "US"},
+        {"RescaleType": "US", "ImageType": ["DERIVED", "SECONDARY"]},  # As ITK writes CT.
+        {"RescaleIntercept": None, "intercept": 0},
         {"SOPClassUID": uid.SecondaryCaptureImageStorage},
     ],
     ids=str,
@@ -34,6 +36,7 @@ def test_unusual_ct_is_read(tmp_path, tags):
         ({"Modality": "MR", "SOPClassUID": uid.MRImageStorage}, "modality MR, not CT.*give CT"),
         ({"RescaleType": "MGML"}, "RescaleType MGML, not Hounsfield units"),
         ({"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "EFF_ATOMIC_NUM"]}, "EFF_ATOMIC_NUM, not"),
+        ({"RescaleType": "US", "ImageType": ["DERIVED", "SECONDARY", "IODINE"]}, "Type US, not"),
         ({"PixelSpacing": None}, r"000\.dcm: has no usable PixelSpacing"),
         ({"PixelSpacing": [0, 0]}, "voxel size or orientation is zero"),
         ({"ImagePositionPatient": None}, r"000\.dcm: has no usable ImagePositionPatient"),
@@ -47,6 +50,13 @@ def test_unusual_ct_is_read(tmp_path, tags):
 def test_what_is_not_placeable_ct_in_hu_is_refused(tmp_path, tags, message):
     with pytest.raises(InputError, match=message):
         open_scan(save(tmp_path, ct_series(**tags)))
+
+
+def test_one_image_without_its_intercept_is_named(tmp_path):
+    slices = ct_series(range(9))
+    del slices[2].RescaleIntercept
+    with pytest.raises(InputError, match=r"002\.dcm: has no RescaleIntercept"):
+        open_scan(save(tmp_path, slices))
 
 
 def test_a_header_that_claims_100000_slices_takes_no_memory(tmp_path):

@@ -11,6 +11,7 @@ from spectralzoo.io.errors import InputError
 from tests.io.synthetic import (
     PRONE,
     SHARED,
+    TILTED,
     assert_true_to_position,
     ct_series,
     enhanced,
@@ -190,3 +191,17 @@ def test_a_damaged_frame_never_ends_the_process(tmp_path, ending):
 def test_a_real_perfusion_map_is_refused():
     with pytest.raises(InputError, match=r"eCT_Supplemental\.dcm.*RescaleType US, not Hounsfield"):
         open_scan(FORMS / "eCT_Supplemental.dcm")
+
+
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [
+        ({"zs": [0], "SliceThickness": None}, "volumes are for 1 mm"),
+        ({"orientation": TILTED, "direction": (0, 0, 1)}, "tilted by 20.1 degrees"),
+        ({"orientation": TILTED, "SliceThickness": None}, None),
+    ],
+    ids=["no thickness", "gantry tilt", "oblique"],
+)
+def test_geometry_that_can_mislead_is_noted(tmp_path, options, note):
+    notes = open_scan(save(tmp_path, ct_series(**options))).notes
+    assert [note in text for text in notes] == ([True] if note else [])

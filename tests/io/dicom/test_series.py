@@ -80,12 +80,15 @@ def test_a_damaged_series_does_not_spoil_its_neighbour(tmp_path):
         damaged.open()
 
 
-def test_the_last_slice_cannot_vanish_wherever_its_file_is_cut(tmp_path):
-    data = (save(tmp_path, ct_series([0, 1, 2])) / "002.dcm").read_bytes()
+@pytest.mark.parametrize("name", ["00{}.dcm", "IM000{}", "1.2.840.{}"])
+def test_the_last_slice_cannot_vanish_wherever_its_file_is_cut(tmp_path, name):
+    last = save(tmp_path, ct_series([0, 1, 2]), name) / name.format(2)
+    data = last.read_bytes()
+    (tmp_path / "DONE").touch()
     for length in range(0, len(data), 3):
-        (tmp_path / "002.dcm").write_bytes(data[:length])
+        last.write_bytes(data[:length])
         (case,) = find_cases(tmp_path).cases
-        with pytest.raises(InputError, match=r"002\.dcm: "):
+        with pytest.raises(InputError, match=f"{last.name}: "):
             case.open()
 
 
@@ -102,6 +105,14 @@ def test_a_series_spread_over_the_folders_of_a_disc_is_one_scan(tmp_path):
     scan = open_scan(tmp_path)
     assert heights(scan) == [0, 2, 4, 6, 8]
     assert_true_to_position(scan)
+    assert "spread over 2 folders" in scan.notes[0]
+
+
+@pytest.mark.parametrize("other", [{"PatientID": "P18"}, {"StudyInstanceUID": "1.2.5"}], ids=str)
+def test_folders_of_different_patients_or_studies_are_never_joined(tmp_path, other):
+    save(tmp_path / "p1", ct_series([0, 2, 4]))
+    save(tmp_path / "p2", ct_series([6, 8], **other))
+    assert [heights(case.open()) for case in find_cases(tmp_path).cases] == [[0, 2, 4], [6, 8]]
 
 
 def test_two_series_at_two_tube_voltages_are_noted_as_a_pair(tmp_path):

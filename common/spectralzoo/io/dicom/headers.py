@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import struct
 import warnings
 from collections.abc import Callable, Hashable, Iterator
@@ -29,6 +30,8 @@ _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 
 #: Values of ImageType that mark a spectral result other than HU (PS3.3 C.8.2.1.1.1, and vendors).
 _NOT_HU = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_SPECIFIC", "MAT_FRACTIONAL", "VALUE_BASED"}
+#: Values of ImageType that say nothing of what the pixels measure.
+_PLAIN = {"", "DERIVED", "PRIMARY", "SECONDARY", "AXIAL", "REFORMATTED", "MPR"}
 _NOT_SLICES = {
     "LOCALIZER": "localizer",
     "SCREEN SAVE": "screen capture",
@@ -62,6 +65,7 @@ class DicomFile:
     path: Path
     sop_class: str
     sop_instance: str
+    patient: str
     study: str
     is_multiframe: bool
     is_ours: bool
@@ -88,6 +92,7 @@ class Frame:
     thickness: float | None
     slope: float
     intercept: float
+    states_intercept: bool
     kvp: float | None
     is_derived: bool
     acquisition: float | None
@@ -124,8 +129,10 @@ def read_header(path: Path) -> Header:
     series_uid, series_number = "", None
     try:
         with reading_dicom(path), path.open("rb") as file:
-            if not _starts_like_dicom(file):
-                if path.suffix.lower() in (".dcm", ".ima"):
+            start = file.read(132)
+            file.seek(0)
+            if not _starts_like_dicom(start):
+                if _was_dicom(path, start):
                     raise ValueError("it is empty or has no DICOM header")
                 return Header(path, skipped="not a scan")
             dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
@@ -144,9 +151,14 @@ def read_header(path: Path) -> Header:
         return Header(path, series_uid, series_number, problem=str(error))
 
 
-def _starts_like_dicom(file: BinaryIO) -> bool:
-    start = file.read(132)
-    file.seek(0)
+def _was_dicom(path: Path, start: bytes) -> bool:
+    """Whether the name is an image's. One such as IM0001 counts only if the file is blank."""
+    is_blank = not start[:128].strip(b"\0") and b"DICM".startswith(start[128:].rstrip(b"\0"))
+    is_numbered = re.fullmatch(r"[A-Za-z_]*[\d.]+", path.name) is not None
+    return path.suffix.lower() in (".dcm", ".ima") or (is_blank and is_numbered)
+
+
+def _starts_like_dicom(start: bytes) -> bool:
     # Some archives store the bare data set, which opens with a low element of group 0008.
     return start[128:] == b"DICM" or (len(start) == 132 and start[:2] + start[3:4] == b"\x08\0\0")
 
@@ -174,9 +186,10 @@ def _reason_to_skip(dataset: Dataset, get: Lookup) -> str | None:
     if dataset.get("SamplesPerPixel", 1) != 1:
         return "colour image"
     unit = str(get("RescaleType") or "").strip().upper()
-    # US means unspecified. Some converters put it on plain CT, but a derived image means it.
+    # US means unspecified. ITK puts it on all CT, but a result that names its kind means it.
+    is_plain = "DERIVED" not in image_type or image_type <= _PLAIN
     in_hu = unit in ("", "HU") or unit.startswith(("HU_", "HOUNSFIELD"))
-    if not in_hu and not (unit == "US" and "DERIVED" not in image_type):
+    if not in_hu and not (unit == "US" and is_plain):
         return f"RescaleType {unit}, not Hounsfield units (HU)"
     if kinds := image_type & _NOT_HU:
         return f"ImageType {min(kinds)}, not Hounsfield units (HU)"
@@ -225,6 +238,7 @@ def _describe_file(dataset: Dataset, file: BinaryIO, path: Path, frames: int) ->
         path=path,
         sop_class=_shared(str(dataset.get("SOPClassUID") or uid.CTImageStorage)),
         sop_instance=str(dataset.get("SOPInstanceUID") or ""),
+        patient=_shared(str(dataset.get("PatientID") or "")),
         study=_shared(str(dataset.get("StudyInstanceUID") or "")),
         is_multiframe="PerFrameFunctionalGroupsSequence" in dataset,
         is_ours=dataset.get("Manufacturer") == PRODUCER,
@@ -312,6 +326,7 @@ def _frame(file: DicomFile, index: int, get: Lookup) -> Frame:
         thickness=_positive(get("SliceThickness")),
         slope=slope,
         intercept=intercept,
+        states_intercept=get("RescaleIntercept") not in (None, ""),
         kvp=_positive(get("KVP")),
         is_derived="DERIVED" in image_type,
         acquisition=acquisition,

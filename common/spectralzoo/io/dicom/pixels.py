@@ -14,13 +14,14 @@ from spectralzoo.io.dicom.decoding import decode_frame, frame_bytes
 from spectralzoo.io.dicom.headers import Frame
 from spectralzoo.io.dicom.stacks import Stack
 from spectralzoo.io.errors import InputError
-from spectralzoo.io.geometry import Voxels
+from spectralzoo.io.geometry import NO_THICKNESS, Voxels
 from spectralzoo.io.hounsfield import AIR_HU, check_hounsfield, thin_out
 from spectralzoo.io.scan import Scan
 
 _SAMPLED_FRAMES = 3
 _DECODING_THREADS = min(4, os.cpu_count() or 1)
 _ORDINARY_HU = (-1024, 3071)
+_NOTED_TILT_DEGREES = 0.5
 
 
 def open_stack(stack: Stack, source: Path) -> Scan:
@@ -31,7 +32,7 @@ def open_stack(stack: Stack, source: Path) -> Scan:
         stack.grid(),
         partial(_planes, frames),
         kvp=frames[0].kvp,
-        notes=stack.notes,
+        notes=(*stack.notes, *_geometry_notes(stack)),
         dicom_frames=frames,
     )
     if frames[0].file.bits_stored <= 8 and frames[0].slope == 1:
@@ -39,11 +40,30 @@ def open_stack(stack: Stack, source: Path) -> Scan:
             f"{source}: holds 8-bit values, not Hounsfield units (air -1000, water 0); "
             "export the original CT in HU."
         )
+    lacking = next((frame for frame in frames if not frame.states_intercept), None)
+    if lacking and any(frame.intercept for frame in frames):
+        raise InputError(
+            f"{lacking.file.path}: has no RescaleIntercept, unlike other images of its series; "
+            "export the series again with it."
+        )
     stride = -(-len(frames) // _SAMPLED_FRAMES)
     sampled = frames[stride // 2 :: stride]
     sample = np.concatenate([thin_out(plane, len(sampled)) for plane in _planes(sampled)])
     check_hounsfield(sample, source, declared=frames[0].intercept <= AIR_HU)
     return scan
+
+
+def _geometry_notes(stack: Stack) -> Iterator[str]:
+    first = stack.frames[0]
+    if len(stack.frames) == 1 and first.thickness is None:
+        yield NO_THICKNESS
+    step = stack.grid().index_to_lps[:3, 0]
+    tilt = np.degrees(np.arctan2(np.linalg.norm(np.cross(step, first.normal)), step @ first.normal))
+    if tilt >= _NOTED_TILT_DEGREES:
+        yield (
+            f"The slices are tilted by {tilt:.1f} degrees. Viewers built on ITK misplace NIfTI "
+            "maps of such a scan; use --output_format dicom for them."
+        )
 
 
 def _planes(frames: Sequence[Frame]) -> Iterator[Voxels]:

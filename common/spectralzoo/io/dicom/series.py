@@ -119,7 +119,9 @@ def _joined(parts: list[Series]) -> list[Series]:
     if len(parts) == 1 or not parts[0].uid or any(part.problem for part in parts):
         return parts
     frames = [frame for part in parts for frame in part.frames]
-    if len({frame.position for frame in frames}) < len(frames):
+    # Anonymisers may give different patients one series UID.
+    owners = {(frame.file.patient, frame.file.study) for frame in frames}
+    if len(owners) > 1 or len({frame.position for frame in frames}) < len(frames):
         return parts
     try:
         stacks = split_series(frames)
@@ -129,7 +131,9 @@ def _joined(parts: list[Series]) -> list[Series]:
         return parts
     source = Path(os.path.commonpath([part.source for part in parts]))
     files = [file for part in parts for file in part.files]
-    return [replace(parts[0], source=source, files=files, stacks=stacks)]
+    note = f"The series is spread over {len(parts)} folders, which are read as one scan."
+    stack = replace(stacks[0], notes=(note,))
+    return [replace(parts[0], source=source, files=files, stacks=[stack])]
 
 
 def _note_pairs(found: list[Series]) -> None:
