@@ -53,7 +53,7 @@ def test_a_bad_case_is_reported_and_the_others_finish(run_config, cohort, tmp_pa
     assert str(broken) in rows[0]["reason"]
     assert {path.name for path in out.glob("*/")} == {row["case"] for row in rows[1:3]}
     page = (out / "cohort.html").read_text()
-    assert "&lt;b&gt;" in page
+    assert f"&lt;b&gt;: {rows[2]['case']}</a>" in page
     assert "<b>" not in page
     for row in rows[1:3]:
         summary = json.loads((out / row["case"] / "summary.json").read_text())
@@ -97,6 +97,12 @@ def test_scans_of_one_name_get_their_own_folders_in_separate_runs(run_config, co
     run_config(DECOMPOSE, input=cohort / "p2/CT.nii.gz", output_dir=out)
     assert results(out / "CT") == first
     assert len(list(out.glob("CT*/summary.json"))) == 2
+
+
+def test_a_misspelt_format_is_refused_before_any_case(run_config, cohort, tmp_path):
+    outcome = run_config(DECOMPOSE, input=cohort, output_dir=tmp_path / "out", output_format="nii")
+    assert outcome.error.startswith("error: --output_format nii is unknown")
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_users_cohort_csv_is_refused_before_any_work(run_config, cohort):

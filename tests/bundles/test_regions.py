@@ -13,9 +13,9 @@ PIXEL_MM = 409.6 / 48
 
 @pytest.fixture
 def evaluate(run_config, tmp_path):
-    def run(scans, *lines):
+    def run(scans, *lines, more=""):
         rois = tmp_path / "rois.csv"
-        rois.write_text("\n".join(["Scan,Tissue,x_mm,y_mm,z_mm,radius_mm", *lines]))
+        rois.write_text("\n".join([f"Scan,Tissue,x_mm,y_mm,z_mm,radius_mm{more}", *lines]))
         call = {"_target_": "spectralzoo.workflows.regions.evaluate_regions", "rois": str(rois)}
         call |= {name: f"@{name}" for name in ("dataset", "evaluator", "maps", "output_dir")}
         return run_config(DECOMPOSE, input=scans, output_dir=tmp_path / "out", run=call)
@@ -53,6 +53,13 @@ def test_regions_hold_the_means_of_the_scan_and_of_its_maps(evaluate, run_config
 def test_one_scan_takes_its_own_rows_of_a_cohorts_table(evaluate, cohort, tmp_path):
     evaluate(cohort / "p1", disc("p3/CT", 20, 27, 4), disc("p1/CT", 24, 24, 0))
     assert [row["Scan"] for row in read_regions(tmp_path)] == ["p1/CT"]
+
+
+def test_the_users_reference_values_are_kept_beside_ours(evaluate, cohort, tmp_path):
+    evaluate(cohort / "p1", disc("p1/CT", 1, 1, 0) + ",a,b,c", more=",HU,air,air_given")
+    (row,) = read_regions(tmp_path)
+    assert (row["HU_given"], row["air_given_given"], row["air_given"]) == ("a", "b", "c")
+    assert float(row["hu"]) == pytest.approx(-1000, abs=50)
 
 
 @pytest.mark.parametrize(

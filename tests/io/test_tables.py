@@ -110,6 +110,7 @@ def test_a_bad_number_is_named_with_its_row(tmp_path, cell, message):
     ("text", "message"),
     [
         ("", "the table is empty"),
+        ("i\0m\0a\0g\0e\0\n\0a\0", "not plain text; save it as"),
         ("id,image\n", "a header but no rows"),
         ("id;path\n1;a\n", r"no column image \(found: id, path\)"),
         ("image,Image\na,b\n", "two columns named 'image'"),
@@ -123,11 +124,11 @@ def test_a_bad_table_is_refused_with_the_cause(tmp_path, text, message):
 
 
 def test_written_ids_are_unchanged_except_formulas(tmp_path):
-    ids = ["007", "NA", "<b>", "-5", 'a,"b"', "=1+1", "@x", "-1+1"]
+    ids = ["007", "NA", "<b>", "-5", "-8,5", 'a,"b"', "=1+1", "@x", "-1+1"]
     write_table(tmp_path / "t.csv", [{"id": id_} for id_ in ids] + [{"id": None, "ml": -1.5}])
     with (tmp_path / "t.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [row["id"] for row in rows] == [*ids[:5], "'=1+1", "'@x", "'-1+1", ""]
+    assert [row["id"] for row in rows] == [*ids[:6], "'=1+1", "'@x", "'-1+1", ""]
     assert (rows[0]["ml"], rows[-1]["ml"]) == ("", "-1.5")
 
 

@@ -22,13 +22,13 @@ _FIRST_SERIES_NUMBER = 9001
 _RESLICE_VOXELS = 8 << 20
 
 
-def check_format(output_format: str, scan: Scan) -> None:
-    """Refuse a format that is unknown, or that cannot be written for this scan."""
+def check_format(output_format: str, scan: Scan | None = None) -> None:
+    """Refuse a format that is unknown, or that cannot be written for `scan`."""
     if output_format not in OUTPUT_FORMATS:
         raise InputError(
             f"--output_format {output_format} is unknown; use {' or '.join(OUTPUT_FORMATS)}."
         )
-    if output_format == "dicom" and not scan.is_dicom:
+    if output_format == "dicom" and scan and not scan.is_dicom:
         raise InputError(
             f"{scan.source}: is not DICOM, so DICOM output has no study to join; "
             "give the DICOM series, or use --output_format nifti."

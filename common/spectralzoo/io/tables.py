@@ -117,7 +117,7 @@ def write_table(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
 
 def _inert(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return value if _NUMBER.fullmatch(value) else f"'{value}"
+        return value if _NUMBER.fullmatch(value.replace(",", ".")) else f"'{value}"
     return value
 
 
@@ -127,6 +127,8 @@ def _splittings(path: Path) -> list[_Lines]:
 
     # A byte-order mark decides; without one, UTF-8 and then what Excel calls "CSV" are tried.
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if "\0" in text:
+        raise InputError(f'{path}: is not plain text; save it as "CSV UTF-8" or as .xlsx.')
     splittings = [
         _lines(csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True))
         for mark in _SEPARATORS

@@ -51,4 +51,4 @@ class ResolveVoltaged(Transform):
         try:
             return self.basis.low_weight(kvp)
         except ValueError as error:
-            raise InputError(f"{source}: {error}") from error
+            raise InputError(f"{source}: {error}; the networks know no other spectra.") from error

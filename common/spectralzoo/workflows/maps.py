@@ -44,9 +44,11 @@ class MapJob:
     maps: MapSet
     output_format: str = "nifti"
 
+    def __post_init__(self) -> None:
+        check_format(self.output_format)  # Or a misspelling would fail each case of a cohort.
+
     def __call__(self, case: Case, folder: Path) -> dict[str, Any]:
         scan = case.open()
-        check_format(self.output_format, scan)
         to_head_mm = math.copysign(scan.slice_mm, scan.index_to_lps[2, 0])
         preview = Preview(self.maps.panels, scan.shape, (to_head_mm, *scan.pixel_mm))
         facts: dict[str, Any] = {}

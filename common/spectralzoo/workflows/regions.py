@@ -67,7 +67,7 @@ def evaluate_regions(
     metrics = {"format_version": FORMAT_VERSION, "regions": len(measured)}
     entries = {**metrics, **_tissue_means(measured), "cases": cases, "caveats": list(maps.caveats)}
     with store.publish(TABLE) as path:
-        write_table(path, [_as_written(roi, without=names) | values for roi, values in measured])
+        write_table(path, [_as_written(roi, taken=names) | values for roi, values in measured])
     with store.publish(METRICS) as path:
         write_json(path, entries)
     logger.info("Wrote %d of the table's %d regions to %s", len(means), len(table), store.root)
@@ -137,10 +137,16 @@ def _locate(roi: Roi, scan: Scan) -> Disc:
         ) from error
 
 
-def _as_written(roi: Roi, without: Sequence[str]) -> dict[str, Any]:
+def _as_written(roi: Roi, taken: Sequence[str]) -> dict[str, Any]:
+    """The row's own cells. A column with a name of ours may hold the user's reference values."""
     table = roi.columns.table
-    pairs = zip(table.columns, table.headings, strict=True)
-    return {heading: roi.columns[column] for column, heading in pairs if column not in without}
+    cells = {}
+    for column, heading in zip(table.columns, table.headings, strict=True):
+        if column in taken:
+            while heading.casefold() in (*taken, *table.columns):
+                heading += "_given"
+        cells[heading] = roi.columns[column]
+    return cells
 
 
 def _tissue_means(measured: Sequence[tuple[Roi, Mapping[str, float]]]) -> dict[str, float]:
