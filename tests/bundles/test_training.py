@@ -94,6 +94,20 @@ def test_a_second_training_keeps_the_first_and_logs_no_patient(run_config, pair,
     assert tmp_path.name.encode() not in stored
 
 
+def test_a_new_generator_joins_the_decomposer_on_its_basis(run_config, tmp_path):
+    generator = weights_of(BUNDLES / "dect_generation")
+    generator["basis_shift"] += 1
+    generator["unet.head.bias"] += 1
+    torch.save(generator, tmp_path / "generator.pt")
+    shipped = BUNDLES / "mmdx_decomposition"
+    flags = {"weights": shipped / "models/model.pt", "generator_weights": tmp_path / "generator.pt"}
+    run_config("mmdx_decomposition/train", output_dir=tmp_path, max_steps=0, torsos=2, **flags)
+
+    before, after = weights_of(shipped), weights_of(tmp_path / "bundle")
+    changed = [key for key in before if not torch.equal(before[key], after[key])]
+    assert changed == ["generator.unet.head.bias"]
+
+
 def test_real_slices_are_labelled_once(run_config, tmp_path):
     for seed in range(3):
         hu, _ = Torso(seed, enhanced=seed > 0).draw(0.6, 256, 1.6)
@@ -123,6 +137,8 @@ def test_what_is_no_pair_is_refused(run_config, pair, torso, tmp_path, low, high
         ("train", {"max_minutes": 0}, "--max_minutes"),
         ("train", {"anatomy": "nowhere"}, "nowhere: has no manifest.csv"),
         ("train", {"preset": "huge"}, "huge"),
+        ("train", {"validate_every": 0}, "--validate_every"),
+        ("train", {"generator_preset": "paper"}, "fit DectGenerator"),
         ("evaluate", {"method": "magic"}, "magic"),
         ("evaluate", {"basis": "rutine"}, "rutine"),
         ("evaluate", {"rois": "rois.csv"}, "--rois needs --input"),

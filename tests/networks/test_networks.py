@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from spectralzoo.networks.generator import DectGenerator
 from spectralzoo.networks.mmdx import MMDX
-from spectralzoo.networks.mmdx.attention import AggregatedAttention, ClassWiseQueries
+from spectralzoo.networks.mmdx.attention import AggregatedAttention, ClassWiseQueries, PositionBias
 from spectralzoo.networks.mmdx.xfam import XIGB
 from spectralzoo.networks.precision import mixed_precision
 from spectralzoo.physics.bases import Basis, load_basis
@@ -58,8 +58,10 @@ def test_a_step_reaches_every_parameter_and_lowers_the_loss(kind, channels, pres
         assert loss() < before
 
 
+@pytest.mark.parametrize("band_values", [1, 10_000])
 @torch.no_grad()
-def test_class_wise_attention_equals_equations_13_to_17_written_out():
+def test_class_wise_attention_equals_equations_13_to_17_written_out(monkeypatch, band_values):
+    monkeypatch.setattr("spectralzoo.networks.mmdx.attention.BAND_VALUES", band_values)
     heads, width, rows, columns = 2, 4, 4, 6
     attention, queries = (
         AggregatedAttention(8, heads, pool_size=2),
@@ -72,7 +74,9 @@ def test_class_wise_attention_equals_equations_13_to_17_written_out():
     seen = torch.cat([window, attention._pool(tokens).reshape(4, 8)])
     keys, values = attention.key_value(seen).view(13, 2, heads, width).unbind(1)
     query = functional.normalize(attention.query(tokens[0, row, column]).view(heads, width), dim=1)
-    pooled_bias = attention.pooled_bias(rows, columns, 2, torch.ones(heads, 1))
+    pooled_bias = PositionBias.expand(
+        *attention.pooled_bias(rows, columns, 2, torch.ones(heads, 1))
+    )
     result = []
     for head, q in enumerate(query):
         q_cws = queries.merge_embeddings(

@@ -30,13 +30,9 @@ def list_anatomy(folders: Path) -> list[AnatomyScan]:
                 "lists their file, patient and contrast."
             )
         for row in read_table(folder / MANIFEST, required=("file", "patient", "contrast")).rows:
-            if not (row["file"] and row["patient"] and row["contrast"]):
-                raise InputError(
-                    f"{folder / MANIFEST}, row {row.line}: fill in file, patient and contrast "
-                    "(none, for a scan without intravenous contrast)."
-                )
+            for column in ("patient", "contrast"):
+                if not row[column]:
+                    raise row.error(column, "is empty; fill it in")
             enhanced = row["contrast"].casefold() not in ("none", "no", "unenhanced")
-            scans.append(AnatomyScan(folder / row["file"], row["patient"], enhanced))
-    if not scans:
-        raise InputError(f"{folders}: its {MANIFEST} lists no scan; add a row for each.")
+            scans.append(AnatomyScan(row.path("file"), row["patient"], enhanced))
     return scans

@@ -10,7 +10,7 @@ from spectralzoo.io.discovery import open_scan
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.geometry import Voxels
 from spectralzoo.io.scan import Scan
-from spectralzoo.io.tables import read_table
+from spectralzoo.io.tables import TABLE_SUFFIXES, read_table
 
 PAIR_KVP = (100, 140)
 # Bone and iodine, which are both brighter at the lower energy.
@@ -30,22 +30,13 @@ def list_pairs(path: Path, high: Path | None = None) -> list[PairPaths]:
     """One pair given as two scans, or a table with ``low``, ``high`` and optionally ``patient``."""
     if high is not None:
         return [PairPaths(path, high, str(path))]
-    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx"):
+    if path.suffix.lower() not in TABLE_SUFFIXES:
         raise InputError(
             f"{path}: is not a table of pairs; give one with the columns low and high, "
             "or add --input_high for a single pair."
         )
     rows = read_table(path, required=("low", "high")).rows
-    if incomplete := [str(row.line) for row in rows if not (row["low"] and row["high"])]:
-        raise InputError(f"{path}, row {', '.join(incomplete)}: fill in both low and high.")
-    if not rows:
-        raise InputError(f"{path}: lists no pair; add a row for each.")
-    return [
-        PairPaths(
-            path.parent / row["low"], path.parent / row["high"], row.get("patient") or row["low"]
-        )
-        for row in rows
-    ]
+    return [PairPaths(r.path("low"), r.path("high"), r.get("patient") or r["low"]) for r in rows]
 
 
 class Pair:

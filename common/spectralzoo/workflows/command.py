@@ -38,6 +38,7 @@ from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser, ConfigWorkflow
 
 from spectralzoo.io.errors import InputError
+from spectralzoo.workflows.allocator import keep_freed_memory
 from spectralzoo.workflows.failures import describe
 
 _FLAG = re.compile(r"--?([A-Za-z_+][^=]*)(?:=(.*))?", re.DOTALL)
@@ -58,6 +59,7 @@ def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
     """
     if not _is_command_line():
         return
+    keep_freed_memory()
     sys.excepthook = _exit_in_one_line
     logging.captureWarnings(True)  # Into the log, which leaves stderr to that one line.
     workflow = _calling_workflow()

@@ -13,14 +13,28 @@ from spectralzoo.io.errors import InputError
 from spectralzoo.networks.precision import mixed_precision
 
 
-def load_weights(network: nn.Module, weights: str | Path, device: str | torch.device) -> nn.Module:
-    """Fill a network from a bare state dict, saved on any device, and move it to `device`."""
+def load_weights(
+    network: nn.Module, weights: str | Path, device: str | torch.device, prefix: str = ""
+) -> nn.Module:
+    """Fill a network from a bare state dict, saved on any device, and move it to `device`.
+
+    With a `prefix`, only that part of the state dict is taken.
+    """
     advice = "give --weights a models/model.pt of this bundle."
     if not Path(weights).is_file():
         raise InputError(f"{weights}: there is no such file of weights; {advice}")
     try:
-        network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
-    except (EOFError, LookupError, RuntimeError, TypeError, pickle.UnpicklingError) as error:
+        state = torch.load(weights, map_location="cpu", weights_only=True)
+        part = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+        network.load_state_dict(part)
+    except (
+        AttributeError,
+        EOFError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        pickle.UnpicklingError,
+    ) as error:
         kind = type(network).__name__
         raise InputError(f"{weights} does not hold weights that fit {kind}; {advice}") from error
     return network.to(device)

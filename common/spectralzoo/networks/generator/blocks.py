@@ -50,9 +50,9 @@ class CrossScan(nn.Module):
 class VSS(nn.Module):
     """VMamba's gated block around the cross scan."""
 
-    def __init__(self, channels: int, states: int, expansion: int) -> None:
+    def __init__(self, channels: int, states: int, expansion: float) -> None:
         super().__init__()
-        inner = channels * expansion
+        inner = round(channels * expansion)
         self.norm = nn.LayerNorm(channels)
         self.expand = nn.Linear(channels, 2 * inner, bias=False)
         self.local = TokenConv(inner, inner, 3, padding=1, groups=inner)
@@ -69,7 +69,7 @@ class VSS(nn.Module):
 class ConVSS(nn.Module):
     """Equation 1: ``x + Conv(VSS(x) + ReLU(Conv(x)))``, with 1 x 1 convolutions."""
 
-    def __init__(self, channels: int, states: int, expansion: int) -> None:
+    def __init__(self, channels: int, states: int, expansion: float) -> None:
         super().__init__()
         self.vss = VSS(channels, states, expansion)
         self.branch = nn.Linear(channels, channels)

@@ -36,7 +36,7 @@ PRESETS = {
         free_term=True,
     ),
     "compact": Preset(
-        UNetSize((16, 32), (48, 64, 96, 128), (1, 1, 1, 1), (1, 1, 1, 1), states=1, expansion=1),
+        UNetSize((16, 32), (48, 64, 96, 128), (1, 1, 1, 1), (1, 1, 1, 1), states=1, expansion=0.5),
         pixel_mm=2.0,
         free_term=False,
     ),

@@ -21,7 +21,7 @@ class UNetSize:
     encoder_depths: Sequence[int]
     decoder_depths: Sequence[int]
     states: int
-    expansion: int
+    expansion: float
 
 
 class VMambaUNet(nn.Module):

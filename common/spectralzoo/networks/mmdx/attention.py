@@ -10,6 +10,7 @@ from spectralzoo.networks.layers import as_image, as_tokens
 
 WINDOW = 3
 NEIGHBOURS = WINDOW**2
+BAND_VALUES = 1 << 20
 
 
 class AggregatedAttention(nn.Module):
@@ -32,9 +33,9 @@ class AggregatedAttention(nn.Module):
         self.project = nn.Linear(channels, channels)
 
     def forward(self, tokens: Tensor, queries: "PlainQueries | ClassWiseQueries") -> Tensor:
-        _, rows, columns, _ = tokens.shape
+        batch, rows, columns, _ = tokens.shape
         query = _unit(self.query(tokens).unflatten(-1, (self.heads, -1)))
-        similarity_query, positional_weights = queries(query)
+        similarity_query, positional = queries(query)
         local_keys, local_values = (_windows(part) for part in self._keys_and_values(tokens))
         pooled_keys, pooled_values = (
             part.flatten(1, 2).transpose(1, 2) for part in self._keys_and_values(self._pool(tokens))
@@ -44,14 +45,24 @@ class AggregatedAttention(nn.Module):
         scale = functional.softplus(self.temperature) * math.log(NEIGHBOURS + self.pool_size**2)
         scaled = (similarity_query * scale).to(pooled_keys.dtype)
         local = torch.stack([(scaled * key).sum(dim=-1) for key in local_keys], dim=-1)
-        local = _by_head(local + (scale * self.local_bias).to(local.dtype))
-        pooled = _by_head(scaled) @ pooled_keys.transpose(2, 3)
-        pooled += self.pooled_bias(rows, columns, self.pool_size, scale)
-        weights = torch.cat([local, pooled], dim=-1).softmax(dim=-1)
+        local = local + (scale * self.local_bias).to(local.dtype)
+        bias_by_row, across = self.pooled_bias(rows, columns, self.pool_size, scale)
 
-        local_weights = _by_pixel(weights[..., :NEIGHBOURS], rows) + positional_weights
-        result = _by_pixel(weights[..., NEIGHBOURS:] @ pooled_values, rows)
-        for weight, value in zip(local_weights.split(1, dim=-1), local_values, strict=True):
+        # Bands of rows keep the similarities, by far the largest tensor, in a CPU's cache.
+        per_row = batch * self.heads * columns * self.pool_size**2
+        band = max(BAND_VALUES // per_row, 1) if tokens.is_cpu else rows
+        local_weights, results = [], []
+        for band_query, band_local, band_bias in zip(
+            *(part.split(band, dim=1) for part in (scaled, local, bias_by_row)), strict=True
+        ):
+            pooled = _by_head(band_query) @ pooled_keys.transpose(2, 3)
+            pooled += PositionBias.expand(band_bias, across)
+            weights = torch.cat([_by_head(band_local), pooled], dim=-1).softmax(dim=-1)
+            local_weights.append(_by_pixel(weights[..., :NEIGHBOURS], columns))
+            results.append(_by_pixel(weights[..., NEIGHBOURS:] @ pooled_values, columns))
+
+        result, weights = torch.cat(results, dim=1), torch.cat(local_weights, dim=1) + positional
+        for weight, value in zip(weights.split(1, dim=-1), local_values, strict=True):
             result = torch.addcmul(result, weight.to(value.dtype), value)
         return self.project(result.flatten(3))
 
@@ -111,12 +122,19 @@ class PositionBias(nn.Module):
         super().__init__()
         self.network = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, heads))
 
-    def forward(self, rows: int, columns: int, pool_size: int, scale: Tensor) -> Tensor:
-        """The bias (heads, rows * columns, pool_size ** 2), times a scale (heads, 1)."""
+    def forward(
+        self, rows: int, columns: int, pool_size: int, scale: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The bias times a scale (heads, 1), as a factor for the rows and one for the columns."""
         lattice = torch.linspace(-1, 1, self.LATTICE, device=scale.device)
         table = self.network(torch.cartesian_prod(lattice, lattice)).T * scale
         down, across = (_interpolation(count, pool_size, lattice) for count in (rows, columns))
         by_row = torch.einsum("rpi,hij->hrpj", down, table.unflatten(1, (self.LATTICE, -1)))
+        return by_row, across
+
+    @staticmethod
+    def expand(by_row: Tensor, across: Tensor) -> Tensor:
+        """The bias (heads, rows * columns, pool_size ** 2), from any of the first factor's rows."""
         return torch.einsum("hrpj,cqj->hrcpq", by_row, across).flatten(3).flatten(1, 2)
 
 
@@ -144,6 +162,6 @@ def _by_head(tokens: Tensor) -> Tensor:
     return tokens.flatten(1, 2).transpose(1, 2)
 
 
-def _by_pixel(heads: Tensor, rows: int) -> Tensor:
+def _by_pixel(heads: Tensor, columns: int) -> Tensor:
     """The inverse of :func:`_by_head`."""
-    return heads.transpose(1, 2).unflatten(1, (rows, -1))
+    return heads.transpose(1, 2).unflatten(1, (-1, columns))

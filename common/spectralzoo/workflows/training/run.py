@@ -52,9 +52,9 @@ def decomposition_starting_point(
     if generator_weights is not None:
         load_weights(network.generator, generator_weights, device)
     elif weights is None:
-        state = torch.load(shipped, map_location="cpu", weights_only=True)
-        own = {key.partition(".")[2]: state[key] for key in state if key.startswith("generator.")}
-        network.generator.load_state_dict(own)
+        load_weights(network.generator, shipped, device, prefix="generator.")
+    # A basis that was fitted to a user's scanner would put the pairs off the decomposer's.
+    nn.init.zeros_(network.generator.basis_shift)
     return network
 
 
@@ -79,6 +79,8 @@ class Training:
         select_by: str,
         lower_is_better: bool = False,
     ) -> None:
+        if not (type(validate_every) is int and validate_every > 0):
+            raise InputError(f"--validate_every is a whole number above 0, not {validate_every}.")
         self.budget, self.export, self.parameters = budget, export, parameters
         self.log = RunLog(Path(output_dir), experiment)
         self.validate_every, self.select_by = validate_every, select_by
@@ -130,7 +132,7 @@ class Training:
         scores = {f"validation.{name}": value for name, value in scores_of(validator).items()}
         merit = self.sign * scores[f"validation.{self.select_by}"]
         logger.info("Step %d: %s is %.4g", step, self.select_by, self.sign * merit)
-        if not merit <= self.best:
-            self.best = merit
+        if merit > self.best or self.best == -math.inf:
+            self.best = max(self.best, merit)  # Never NaN, which compares as false.
             self.export.save({**self.parameters, "step": step, **scores})
         self.log.log(scores, step)
