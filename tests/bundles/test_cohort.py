@@ -113,15 +113,16 @@ def test_a_users_cohort_csv_is_refused_before_any_work(run_config, cohort):
     assert results(cohort) == before
 
 
-@pytest.mark.parametrize("room", [0, 0.99], ids=["no room", "room for the smaller cases"])
-def test_a_full_disk_leaves_whole_cases_and_the_next_run_ends(run_config, cohort, tmp_path, room):
+@pytest.mark.parametrize("fit", [0, 2], ids=["no room", "room for the smaller cases"])
+def test_a_full_disk_leaves_whole_cases_and_the_next_run_ends(run_config, cohort, tmp_path, fit):
     run_config(DECOMPOSE, input=cohort, output_dir=tmp_path / "undisturbed")
     undisturbed, out = results(tmp_path / "undisturbed"), tmp_path / "out"
 
     # A limit on file size fails writes as a full disk does, and needs no privileges.
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    largest = max(map(len, undisturbed.values()))
-    resource.setrlimit(resource.RLIMIT_FSIZE, (int(room * largest), limits[1]))
+    whole_cases = (tmp_path / "undisturbed").glob("*/")
+    needs = sorted(max(map(len, results(case).values())) for case in whole_cases)
+    resource.setrlimit(resource.RLIMIT_FSIZE, ([0, *needs][fit], limits[1]))
     try:
         outcome = run_config(DECOMPOSE, input=cohort, output_dir=out)
     finally:
@@ -129,7 +130,7 @@ def test_a_full_disk_leaves_whole_cases_and_the_next_run_ends(run_config, cohort
 
     assert "File too large" in outcome.error
     cases = list(out.glob("*/"))
-    assert len(cases) == (2 if room else 0)
+    assert len(cases) == fit
     assert all(results(case) == results(tmp_path / "undisturbed" / case.name) for case in cases)
     assert run_config(DECOMPOSE, input=cohort, output_dir=out).status == 0
     assert results(out) == undisturbed
