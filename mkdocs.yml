@@ -15,6 +15,12 @@ nav:
   - cohorts.md
   - outputs.md
   - dicom-output.md
+  - training.md
+  - method.md
+  - speed.md
+  - Model cards:
+      - mmdx_decomposition: cards/mmdx_decomposition.md
+      - dect_generation: cards/dect_generation.md
 
 markdown_extensions:
   - pymdownx.highlight
