@@ -11,10 +11,10 @@ from scipy import ndimage
 from spectralzoo.analysis.regions import locate_disc
 from spectralzoo.io.discovery import open_scan
 from spectralzoo.io.rois import read_rois
+from spectralzoo.networks.decomposition import Decomposition
 from spectralzoo.networks.generator import DectGenerator
 from spectralzoo.networks.mmdx import MMDX
 from spectralzoo.networks.precision import mixed_precision
-from spectralzoo.networks.single_energy import SingleEnergyDecomposition
 from spectralzoo.physics.bases import load_basis
 from spectralzoo.physics.consistency import match_scan
 from spectralzoo.physics.tissue_model import estimate_pair, tissue_fractions
@@ -43,7 +43,7 @@ class Region:
 def networks(weights=WEIGHTS, precision="auto"):
     """The shipped method: (slices, kVp, pixel size) to the pair and the final fractions."""
     basis = load_basis()
-    both = SingleEnergyDecomposition(DectGenerator(basis), MMDX(basis))
+    both = Decomposition(MMDX(basis), DectGenerator(basis))
     load_weights(both, weights, "cpu").eval()
 
     @torch.no_grad()
@@ -142,7 +142,7 @@ def measure(method, folder, table, alter=unchanged):
         centre = disc.rows.mean(), disc.columns.mean()
         image, index_to_lps = alter(volume[disc.slice_index], scan.index_to_lps, centre)
         disc = locate_disc(roi.centre_mm, roi.radius_mm, index_to_lps, (len(volume), *image.shape))
-        kvp, pixel_mm = scan.kvp or 120, tuple(np.linalg.norm(index_to_lps[:3, 1:3], axis=0))
+        kvp, pixel_mm = scan.energy or 120, tuple(np.linalg.norm(index_to_lps[:3, 1:3], axis=0))
         pair, maps = method(torch.from_numpy(image)[None, None], kvp, pixel_mm)
         fractions, material_hu = disc.mean(maps[0].numpy()), basis.scan_hu(kvp)
         excess = fractions * (material_hu - material_hu[basis.materials.index("muscle")])
@@ -204,7 +204,7 @@ def flips(method, path):
     scan, volume = read_scan(path)
     labels = []
     for image in volume:
-        maps = method(torch.from_numpy(image)[None, None], scan.kvp, scan.pixel_mm)[1][0].numpy()
+        maps = method(torch.from_numpy(image)[None, None], scan.energy, scan.pixel_mm)[1][0].numpy()
         is_dense = ndimage.gaussian_filter(image, 1) > 90
         labels.append(np.where(maps[3] > maps[4], np.int8(1), np.int8(-1)) * is_dense)
     neighbours = np.multiply(labels[1:], labels[:-1])

@@ -70,7 +70,7 @@ def test_those_patients_are_held_out_of_training(shared_data):
 def test_every_slice_is_given_back(shared_data, name):
     scan, volume = checks.read_scan(shared_data / "ct_test" / name)
     for image in volume:
-        _, maps = checks.networks()(torch.from_numpy(image)[None, None], scan.kvp, scan.pixel_mm)
-        explained = np.tensordot(load_basis().scan_hu(scan.kvp), maps[0].numpy(), axes=1)
+        _, maps = checks.networks()(torch.from_numpy(image)[None, None], scan.energy, scan.pixel_mm)
+        explained = np.tensordot(load_basis().scan_hu(scan.energy), maps[0].numpy(), axes=1)
         error = ndimage.gaussian_filter(explained.clip(-950, 900) - image.clip(-950, 900), 2)
         assert np.mean(np.abs(error) <= 25) >= 0.98

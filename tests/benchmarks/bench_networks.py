@@ -4,10 +4,10 @@ from functools import partial
 
 import torch
 
+from spectralzoo.networks.decomposition import Decomposition
 from spectralzoo.networks.generator import DectGenerator
 from spectralzoo.networks.mmdx import MMDX
 from spectralzoo.networks.precision import mixed_precision
-from spectralzoo.networks.single_energy import SingleEnergyDecomposition
 from spectralzoo.physics.bases import load_basis
 from spectralzoo.physics.inversion import direct_inversion
 from spectralzoo.simulation.torso import simulate_torso_scan
@@ -17,7 +17,7 @@ from tests.benchmarks.yardstick import AUTHORS_UNITS, median_seconds, print_head
 
 def main(unit, weights):
     basis = load_basis()
-    both = SingleEnergyDecomposition(DectGenerator(basis), MMDX(basis))
+    both = Decomposition(MMDX(basis), DectGenerator(basis))
     load_weights(both, weights, "cpu").eval()
     scan = torch.from_numpy(simulate_torso_scan(1))[None]
     with torch.no_grad():

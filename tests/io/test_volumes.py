@@ -61,7 +61,7 @@ def test_an_oblique_volume_written_by_itk(tmp_path, suffix, compression):
     dtype = np.float32 if compression else np.int16
     path = save_with_itk(tmp_path / f"ct{suffix}", affine, compression=compression, dtype=dtype)
     scan = open_scan(path)
-    assert (scan.shape, scan.kvp, scan.is_dicom) == ((6, 8, 4), None, False)
+    assert (scan.shape, scan.energy, scan.is_dicom) == ((6, 8, 4), None, False)
     assert_true_to_position(scan)
 
 

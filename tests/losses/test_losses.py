@@ -5,8 +5,8 @@ import torch
 
 from spectralzoo.losses.decomposition import (
     SupervisedLoss,
+    UnlabelledLoss,
     boundary_loss,
-    patient_loss,
     reconstruction_loss,
 )
 from spectralzoo.losses.generation import GenerationLoss
@@ -41,7 +41,10 @@ def test_equation_20_moves_from_pseudo_labels_to_reconstruction(progress):
     fat, pair = uniform(0, 1, 0, 0, 0), mix(uniform(0, 0, 1, 0, 0), PAIR_HU)
     gamma, error = math.exp(-5 * progress), (PAIR_HU[2] - PAIR_HU[1]) / 1000
     expected = gamma * 2 / 5 + (1 - gamma) * error.square().sum() + 0.01 * error.mean()
-    assert patient_loss(fat, pair, PAIR_HU, progress) == pytest.approx(float(expected), rel=1e-3)
+    loss = UnlabelledLoss(PAIR_HU.double().numpy(), lambda step: progress)
+    assert loss(fat, {"measured": pair, "second_pair": pair}) == pytest.approx(
+        float(expected), rel=1e-3
+    )
 
 
 def test_marrow_called_iodine_costs_far_more_than_under_equation_21_alone():

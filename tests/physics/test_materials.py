@@ -62,5 +62,5 @@ def test_impossible_values_are_named():
         Spectrum.tube(12000)
     with pytest.raises(ValueError, match="got -1 g/mL"):
         Material.from_formula("H2O", -1)
-    with pytest.raises(ValueError, match="choose from routine"):
+    with pytest.raises(ValueError, match=r"choose from .*routine"):
         load_basis("rutine")

@@ -17,7 +17,7 @@ def test_volumes_count_enclosed_gas_and_leave_out_metal_and_the_air_around():
     slab = {
         "image": image,
         "pred": torch.nn.functional.one_hot(labels, 5).permute(0, 3, 1, 2).float(),
-        "material_hu": material_hu,
+        "material_hu": material_hu[:, None],
         "pixel_mm": (1.0, 1.0),
         "voxel_ml": 0.005,
         "facts": {},

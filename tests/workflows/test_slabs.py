@@ -10,16 +10,16 @@ from spectralzoo.workflows.slabs import SlabDataset
 class CountingScan:
     """Slices filled with their own index, which counts its reads and fails at the end."""
 
-    pixel_mm, voxel_ml, kvp, notes = (1.0, 1.0), 0.001, None, ()
+    pixel_mm, voxel_ml, energies, notes = (1.0, 1.0), 0.001, (None,), ()
 
     def __init__(self, slices):
         self.volume = np.arange(slices, dtype=np.float32)[:, None, None] + np.zeros((2, 2), "f4")
         self.slices_read = 0
 
-    def slabs(self, size):
+    def images(self, size):
         for start in range(0, len(self.volume), size):
             self.slices_read = start + size
-            yield self.volume[start : start + size]
+            yield self.volume[start : start + size, None]
         raise InputError("the file is truncated")
 
 

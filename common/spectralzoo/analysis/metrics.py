@@ -9,6 +9,7 @@ from ignite.metrics import Metric
 from torch import Tensor
 
 from spectralzoo.analysis.body import body_mask
+from spectralzoo.physics.bases import SPECKS
 from spectralzoo.physics.filters import gaussian_blur
 
 HU_RANGE = 4096.0
@@ -32,7 +33,8 @@ def ssim(image: Tensor, reference: Tensor, data_range: float) -> Tensor:
 class ImageScores(Metric):
     """``<name>.psnr`` and ``<name>.ssim`` for each channel, and their ``mean``.
 
-    PSNR comes from the squared error pooled over the whole set.
+    PSNR comes from the squared error pooled over the whole set. As in the MMDX authors' code,
+    calcification's counts only the pixels that hold any; ``psnr_whole`` counts them all.
 
     Args:
         names: the channels.
@@ -48,15 +50,25 @@ class ImageScores(Metric):
     def reset(self) -> None:
         self.squared_errors: list[Tensor] = []
         self.similarities: list[Tensor] = []
+        self.speck_errors: list[Tensor] = []
 
     def update(self, output: Sequence[Any]) -> None:
         found, truth = _entry(output[0], self.key), output[1][self.key]
         self.squared_errors.append((found - truth).square().mean(dim=(2, 3)))
         self.similarities.append(ssim(found, truth, self.data_range))
+        if SPECKS in self.names:
+            found, truth = (maps[:, self.names.index(SPECKS)] for maps in (found, truth))
+            self.speck_errors.append((found - truth)[truth > 0].square())
 
     def compute(self) -> dict[str, float]:
-        psnr = 10 * (self.data_range**2 / torch.cat(self.squared_errors).mean(dim=0)).log10()
+        def decibels(squared_errors: list[Tensor]) -> Tensor:
+            return 10 * (self.data_range**2 / torch.cat(squared_errors).mean(dim=0)).log10()
+
+        psnr = decibels(self.squared_errors)
         scores: dict[str, float] = {}
+        if any(map(len, self.speck_errors)):
+            scores[f"{SPECKS}.psnr_whole"] = float(psnr[self.names.index(SPECKS)])
+            psnr[self.names.index(SPECKS)] = decibels(self.speck_errors)
         for score, values in (("psnr", psnr), ("ssim", torch.cat(self.similarities).mean(dim=0))):
             scores |= {
                 f"{name}.{score}": float(v) for name, v in zip(self.names, values, strict=True)

@@ -6,19 +6,21 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic, TypeVar
 
-from spectralzoo.io.scan import Scan
+Content = TypeVar("Content")
 
 _NAME_BYTES = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
-    """One scan, found but not yet read.
+class Case(Generic[Content]):
+    """One input, such as a scan or a pair of them, found but not yet read.
 
     Attributes:
         name: A folder name made from the path, unique in its inventory whatever the letter case.
         id: The `id` of the table row that listed the scan, unchanged.
+        patient: That row's `patient`, where inputs are split by it.
         source: The scan's file or folder.
         identity: A hash of which input this is: the resolved path, and the series and part.
         fingerprint: A hash that changes when the input's files, or its row's `kvp`, change.
@@ -26,13 +28,14 @@ class Case:
 
     name: str
     id: str | None = None
+    patient: str | None = None
     source: Path
     identity: str
     fingerprint: str
-    opener: Callable[[], Scan] = field(repr=False, compare=False)
+    opener: Callable[[], Content] = field(repr=False, compare=False)
 
-    def open(self) -> Scan:
-        """Check and open the scan. Raises `InputError` if it cannot be used."""
+    def open(self) -> Content:
+        """Check and open it. Raises `InputError` if it cannot be used."""
         return self.opener()
 
 

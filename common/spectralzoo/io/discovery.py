@@ -17,6 +17,7 @@ from spectralzoo.io.scan import Scan
 from spectralzoo.io.tables import TABLE_SUFFIXES, Row, read_table
 from spectralzoo.io.volume_headers import read_volume_header, volume_suffix
 from spectralzoo.io.volumes import open_volume
+from spectralzoo.physics.energies import Energy
 
 __all__ = ["Case", "Inventory", "find_cases", "open_scan"]
 
@@ -168,9 +169,12 @@ def _stated_kvp(row: Row) -> float | None:
 def _case(scan: _Found, name: str, row_id: str | None = None, kvp: float | None = None) -> Case:
     def opener() -> Scan:
         opened = scan.opener()
-        if kvp and opened.kvp and kvp != opened.kvp:
-            opened.notes.append(f"The table's {kvp:g} kVp replaces the header's {opened.kvp:g}.")
-        opened.kvp = kvp or opened.kvp
+        stated = opened.energy
+        # A monoenergetic image has a tube voltage too, which says nothing about its HU.
+        if kvp and not (stated and (stated.monoenergetic or stated.value == kvp)):
+            if stated:
+                opened.notes.append(f"The table's {kvp:g} kVp replaces the header's {stated}.")
+            opened.energy = Energy(kvp)
         return opened
 
     return Case(

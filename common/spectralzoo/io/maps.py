@@ -137,7 +137,7 @@ def _sinks(
     from spectralzoo.io.dicom.parametric_maps import ParametricMapSink
 
     number = _FIRST_SERIES_NUMBER + index
-    if spec.unit == "HU":
+    if not spec.parametric:
         return [DerivedImageSink(folder / "dicom" / spec.name, scan, spec, number)]
     return [
         ParametricMapSink(folder / "dicom" / spec.name, scan, spec, number + 100),

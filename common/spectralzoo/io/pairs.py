@@ -1,75 +1,128 @@
-"""Measured dual-energy pairs: two scans on one grid, at 100 and Sn140 kVp."""
+"""Finding the pairs that an input stands for: two scans, a table of pairs or a folder of them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from spectralzoo.io.discovery import open_scan
+from spectralzoo.io.cases import Case, Inventory, digest, folder_name
+from spectralzoo.io.discovery import find_cases
 from spectralzoo.io.errors import InputError
-from spectralzoo.io.geometry import Voxels
+from spectralzoo.io.folders import absolute
+from spectralzoo.io.pair import Pair
 from spectralzoo.io.scan import Scan
-from spectralzoo.io.tables import TABLE_SUFFIXES, read_table
+from spectralzoo.io.tables import TABLE_SUFFIXES, Row, read_table
 
-PAIR_KVP = (100, 140)
-# Bone and iodine, which are both brighter at the lower energy.
-DENSE_HU = (200, 2000)
+_ENERGY_WORD = re.compile(r"low|high|(?:sn)?(\d+)[ _]?(?:kvp?|kev)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class PairPaths:
-    """Where a pair lies, and whose it is."""
+def is_paired(path: str | Path | None, high: str | Path | None) -> bool:
+    """Whether ``--input`` and ``--input_high`` are one pair, or the former is a table of pairs."""
+    if high is not None or path is None or not _is_table(Path(path)):
+        return high is not None
+    try:
+        columns = read_table(Path(path), required=("low", "high")).columns
+    except InputError:
+        return False
+    return "image" not in columns
 
-    low: Path
-    high: Path
-    patient: str
 
+def find_pairs(path: Path, high: Path | None = None) -> Inventory:
+    """List pairs, each a `Case` that opens as a `Pair`.
 
-def list_pairs(path: Path, high: Path | None = None) -> list[PairPaths]:
-    """One pair given as two scans, or a table with ``low``, ``high`` and optionally ``patient``."""
+    Args:
+        path: The low energy of one pair; a table with `low`, `high` and optional `id` and
+            `patient` columns; or a folder in which the scans come in twos.
+        high: That one pair's high energy. It may be the same folder, if that holds just the two.
+    """
+    path = absolute(path)
     if high is not None:
-        return [PairPaths(path, high, str(path))]
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+        return Inventory([_one_pair(path, absolute(high))], {}, is_cohort=False)
+    if _is_table(path):
+        rows = read_table(path, required=("low", "high")).rows
+        return Inventory([_listed_pair(row) for row in rows], {}, is_cohort=True)
+    found = find_cases(path)
+    return Inventory(_in_twos(found.cases, path), found.skipped, is_cohort=True)
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
+
+
+def _one_pair(low: Path, high: Path) -> Case[Pair]:
+    lows, highs = find_cases(low).cases, find_cases(high).cases
+    if low == high and len(lows) == 2:
+        return replace(_ordered_pair(lows, low), name=folder_name([low.name]))
+    for path, cases in ((low, lows), (high, highs)):
+        if len(cases) > 1:
+            raise InputError(
+                f"{path}: holds {len(cases)} scans where one energy of a pair is needed; name "
+                "that scan's own file or folder, or list pairs in a table with low and high."
+            )
+    return _pair(lows[0], highs[0])
+
+
+def _listed_pair(row: Row) -> Case[Pair]:
+    def refuse(error: InputError) -> Pair:
+        raise error
+
+    key = digest(row["low"], row["high"], row.get("id", ""))
+    try:
+        case = _one_pair(row.path("low"), row.path("high"))
+    except InputError as error:
+        opener = partial(refuse, error)
+        case = Case(name="pair", source=row.table.path, identity=key, fingerprint="", opener=opener)
+    name = f"{folder_name([case.source.parent.name, case.name])}-{key[:8]}"
+    return replace(case, name=name, id=row.get("id") or None, patient=row.get("patient") or None)
+
+
+def _in_twos(cases: Sequence[Case[Scan]], root: Path) -> list[Case[Pair]]:
+    """Pair scans whose paths differ only in the energy, and then those that share a folder."""
+    groups = _grouped(cases, lambda case: _ENERGY_WORD.sub("", _inside(case, root)))
+    lone = [group[0] for group in groups if len(group) == 1]
+    groups = [g for g in groups if len(g) > 1] + _grouped(lone, lambda case: case.source.parent)
+    for group in groups:
+        if len(group) != 2:
+            raise InputError(
+                f"{group[0].source}: has no single partner at another energy; name a pair's "
+                "scans low and high, or list pairs in a table with these columns."
+            )
+    return [_ordered_pair(group, root) for group in groups]
+
+
+def _ordered_pair(two: Sequence[Case[Scan]], root: Path) -> Case[Pair]:
+    def rank(case: Case[Scan]) -> tuple[float, list[int], bool]:
+        stated, name = case.open().energy, _inside(case, root)
+        numbers = [int(number) for number in _ENERGY_WORD.findall(name) if number]
+        return stated.value if stated else 0, numbers, "low" not in name.lower()
+
+    return _pair(*sorted(two, key=rank))
+
+
+def _pair(low: Case[Scan], high: Case[Scan]) -> Case[Pair]:
+    if low.identity == high.identity:
         raise InputError(
-            f"{path}: is not a table of pairs; give one with the columns low and high, "
-            "or add --input_high for a single pair."
+            f"{low.source}: is the same image twice; give the low and the high energy."
         )
-    rows = read_table(path, required=("low", "high")).rows
-    return [PairPaths(r.path("low"), r.path("high"), r.get("patient") or r["low"]) for r in rows]
-
-
-class Pair:
-    """A pair that was checked to be one: same grid, right voltages, right order."""
-
-    def __init__(self, paths: PairPaths) -> None:
-        self.low, self.high = open_scan(paths.low), open_scan(paths.high)
-        names = f"{paths.low} and {paths.high}"
-        if not _same_grid(self.low, self.high):
-            raise InputError(f"{names} lie on different grids; export both with the same geometry.")
-        brighter = differing = 0.0
-        for low, high in self.slices():
-            dense = (low + high > 2 * DENSE_HU[0]) & (low + high < 2 * DENSE_HU[1])
-            brighter += float((low - high)[dense].sum())
-            differing += np.count_nonzero(low != high)
-        if not differing:
-            raise InputError(f"{names} are the same image; give the low and the high energy.")
-        if brighter < 0:
-            raise InputError(f"{names} look swapped: bone is darker in the first; exchange them.")
-        for scan, kvp in zip((self.low, self.high), PAIR_KVP, strict=True):
-            if scan.kvp not in (None, kvp):
-                raise InputError(
-                    f"{scan.source}: was taken at {scan.kvp:g} kVp, not {kvp}; "
-                    "give a pair at 100 and Sn140 kVp, which the generator's images stand for."
-                )
-
-    def slices(self) -> Iterator[Voxels]:
-        """Each slice as (2, rows, columns), in HU."""
-        for low, high in zip(self.low.slabs(1), self.high.slabs(1), strict=True):
-            yield np.concatenate([low, high])
-
-
-def _same_grid(first: Scan, second: Scan) -> bool:
-    return first.shape == second.shape and np.allclose(
-        first.index_to_lps, second.index_to_lps, rtol=1e-4, atol=1e-3
+    return Case(
+        name=low.name,
+        source=low.source,
+        identity=digest(low.identity, high.identity),
+        fingerprint=digest(low.fingerprint, high.fingerprint),
+        opener=lambda: Pair(low.open(), high.open()),
     )
+
+
+def _inside(case: Case[Scan], root: Path) -> str:
+    return case.source.relative_to(root).as_posix()
+
+
+def _grouped(
+    cases: Iterable[Case[Scan]], key: Callable[[Case[Scan]], Hashable]
+) -> list[list[Case[Scan]]]:
+    groups = defaultdict(list)
+    for case in cases:
+        groups[key(case)].append(case)
+    return list(groups.values())

@@ -12,6 +12,7 @@ from spectralzoo.io.geometry import AxialFrame, Grid, Voxels
 from spectralzoo.io.hounsfield import padding_to_air
 from spectralzoo.io.limits import check_shape
 from spectralzoo.io.reslicing import Reslicer
+from spectralzoo.physics.energies import Energy
 
 if TYPE_CHECKING:
     from spectralzoo.io.dicom.headers import Frame
@@ -32,7 +33,7 @@ class Scan:
         pixel_mm: The step from row to row, and from column to column.
         slice_mm: The distance between the planes of neighbouring slices.
         voxel_ml: The volume of one voxel.
-        kvp: The tube voltage, where the input states one.
+        energy: The tube voltage or keV, where the input states one.
         notes: What the user should know, such as a gap in the series.
         stored: The input's own grid, on which maps are written.
         axial_frame: The turn between `stored` and the arrays.
@@ -45,7 +46,7 @@ class Scan:
         stored: Grid,
         planes: Callable[[], Iterator[Voxels]],
         *,
-        kvp: float | None = None,
+        energy: Energy | None = None,
         notes: Sequence[str] = (),
         dicom_frames: Sequence["Frame"] = (),
     ) -> None:
@@ -53,10 +54,10 @@ class Scan:
         stored.check(source)
         self.source = source
         self.stored = stored
-        self.kvp = kvp
+        self.energy = energy
         self.notes = list(notes)
         self.dicom_frames = dicom_frames
-        self._planes = planes
+        self.planes = planes
 
         self.axial_frame = AxialFrame.of(stored)
         axial = self.axial_frame.grid(stored)
@@ -75,6 +76,11 @@ class Scan:
     def is_dicom(self) -> bool:
         return bool(self.dicom_frames)
 
+    @property
+    def energies(self) -> tuple[Energy | None, ...]:
+        """What the input states for each of its images."""
+        return (self.energy,)
+
     def slabs(self, size: int) -> Iterator[Voxels]:
         """The scan in HU, `size` slices at a time, with padding turned to air."""
         if size < 1:
@@ -86,6 +92,10 @@ class Scan:
             is_plain = slab.flags.c_contiguous and min(slab.strides) > 0
             yield padding_to_air(slab if is_plain else slab.copy())
 
+    def images(self, size: int) -> Iterator[Voxels]:
+        """As `slabs`, with an axis for the `energies`: (slices, images, rows, columns)."""
+        return (slab[:, None] for slab in self.slabs(size))
+
     def read(self) -> Voxels:
         """The whole scan in HU, at four bytes a voxel. Prefer `slabs` for large ones."""
         volume = np.empty(self.shape, dtype=np.float32)
@@ -94,7 +104,7 @@ class Scan:
         return volume
 
     def _blocks(self, size: int) -> Iterator[Voxels]:
-        planes = self._planes()
+        planes = self.planes()
         while block := list(islice(planes, size)):
             yield np.stack(block)
 

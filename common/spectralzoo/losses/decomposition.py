@@ -5,17 +5,20 @@ in attenuation are relative to water's, so 1,000 HU count as 1.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from spectralzoo.physics.bases import Basis
+from spectralzoo.physics.bases import SPECKS, Basis
 from spectralzoo.physics.inversion import direct_inversion
 from spectralzoo.physics.tissue_model import mix
 
 BOUNDARY_WEIGHT = 0.01
+SPECK_WEIGHT = 0.1
 WATER_HU = 1000.0
 
 
@@ -49,7 +52,10 @@ def attribution_loss(fractions: Tensor, target: Tensor, pair_hu: Tensor) -> Tens
 
 
 class SupervisedLoss(nn.Module):
-    """Equation 21, for examples with true ``fractions``, plus :func:`attribution_loss`."""
+    """Equation 21, for examples with true ``fractions``, plus :func:`attribution_loss`.
+
+    Specks of calcification, which a mean over all pixels would lose, have a mean of their own.
+    """
 
     def __init__(
         self,
@@ -60,22 +66,46 @@ class SupervisedLoss(nn.Module):
         super().__init__()
         self.pair_hu = torch.from_numpy(basis.pair_hu).float()
         self.boundary_weight, self.attribution_weight = boundary_weight, attribution_weight
+        self.specks = [index for index, name in enumerate(basis.materials) if name == SPECKS]
 
     def forward(self, fractions: Tensor, example: Mapping[str, Tensor]) -> Tensor:
         target, pair_hu = example["fractions"], self.pair_hu.to(fractions)
+        speck_errors = (fractions - target)[:, self.specks][target[:, self.specks] > 0]
         return (
             functional.mse_loss(fractions, target)
+            + SPECK_WEIGHT * speck_errors.square().sum() / max(len(speck_errors), 1)
             + self.boundary_weight * boundary_loss(fractions, mix(target, pair_hu), pair_hu)
             + self.attribution_weight * attribution_loss(fractions, target, pair_hu)
         )
 
 
-def patient_loss(fractions: Tensor, pair: Tensor, pair_hu: Tensor, progress: float) -> Tensor:
-    """Equation 20, for pairs with no labels; ``progress`` runs from 0 to 1 over the training."""
-    gamma = math.exp(-5 * progress)
-    pseudo_labels = direct_inversion(pair, pair_hu.numpy(force=True))
-    return (
-        gamma * functional.mse_loss(fractions, pseudo_labels)
-        + (1 - gamma) * reconstruction_loss(fractions, pair, pair_hu)
-        + BOUNDARY_WEIGHT * boundary_loss(fractions, pair, pair_hu)
-    )
+class UnlabelledLoss(nn.Module):
+    """Equation 20: direct inversion's pseudo-labels at first, and then the reconstruction.
+
+    Pseudo-labels come from an example's ``measured`` pair. The reconstruction is held against its
+    ``second_pair``, whose noise the network has not seen, or it would learn to copy the noise.
+
+    Args:
+        progress: From the number of steps taken to the share of the training that is spent.
+    """
+
+    def __init__(
+        self,
+        pair_hu: NDArray[np.float64],
+        progress: Callable[[int], float],
+        boundary_weight: float = BOUNDARY_WEIGHT,
+    ) -> None:
+        super().__init__()
+        self.pair_hu, self.progress, self.boundary_weight = pair_hu, progress, boundary_weight
+        self.steps = 0
+
+    def forward(self, fractions: Tensor, example: Mapping[str, Tensor]) -> Tensor:
+        gamma = math.exp(-5 * self.progress(self.steps))
+        self.steps += 1
+        pair, pair_hu = example["second_pair"], fractions.new_tensor(self.pair_hu)
+        pseudo_labels = direct_inversion(example["measured"], self.pair_hu)
+        return (
+            gamma * functional.mse_loss(fractions, pseudo_labels)
+            + (1 - gamma) * reconstruction_loss(fractions, pair, pair_hu)
+            + self.boundary_weight * boundary_loss(fractions, pair, pair_hu)
+        )

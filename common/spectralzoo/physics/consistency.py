@@ -42,15 +42,19 @@ def mix_to_level(proportions: Tensor, level: Tensor, material_hu: Tensor) -> Ten
     return fractions / fractions.sum(dim=1, keepdim=True)
 
 
-def match_scan(fractions: Tensor, scan: Tensor, material_hu: Tensor) -> Tensor:
+def match_scan(
+    fractions: Tensor, scan: Tensor, material_hu: Tensor, proportions: Tensor | None = None
+) -> Tensor:
     """Project fractions onto a scan's local means; matching each pixel would put the noise back.
 
     Args:
         fractions: (batch, materials, rows, columns).
         scan: HU, (batch, 1, rows, columns).
         material_hu: each material's CT number in this scan, (materials,).
+        proportions: those to keep, if not the fractions' own.
     """
-    material_hu, proportions = material_hu.to(fractions), fractions + 1e-12
+    material_hu = material_hu.to(fractions)
+    proportions = (fractions if proportions is None else proportions) + 1e-12
     explained = mix(fractions, material_hu[:, None])
     ceiling = densest_level(proportions, material_hu)
     # Noise below air must average out, but metal must not spill into the tissue beside it.

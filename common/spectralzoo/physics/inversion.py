@@ -39,6 +39,11 @@ def direct_inversion(pair: Tensor, pair_hu: ArrayLike) -> Tensor:
     return (fractions / fractions.sum(dim=1, keepdim=True)).unflatten(2, pair.shape[2:])
 
 
+def spans_plane(pair_hu: NDArray[np.float64]) -> bool:
+    """Whether three of the materials (materials, 2) are not on one line."""
+    return bool(_triangles_by_falling_perimeter(pair_hu))
+
+
 def _mixing_matrix(corners: NDArray[np.float64]) -> NDArray[np.float64]:
     """The matrix that takes three fractions to (low, high, 1)."""
     return np.vstack([corners.T, np.ones(3)])

@@ -59,7 +59,7 @@ def project(images: Floats, pixel_mm: float, geometry: FanBeam) -> Floats:
 
 
 def reconstruct(sinograms: Floats, geometry: FanBeam, size: int, pixel_mm: float) -> Floats:
-    """Images (..., size, size), per mm, from line integrals (..., views, bins), by a ramp filter."""
+    """Images (..., size, size), per mm, from line integrals (..., views, bins), by the ramp."""
     obliquity = geometry.source_mm / np.hypot(geometry.source_mm, geometry.offsets_mm)
     length = 2 * geometry.bins
     spectra = fft.rfft(sinograms * obliquity.astype(np.float32), length)
@@ -125,11 +125,12 @@ def trace(
 def _integrate(stack: Floats, sources: NDArray[np.float64], targets: NDArray[np.float64]) -> Floats:
     rows, columns, depth = stack.shape
     values = stack.reshape(rows * columns, depth)
-    sums = np.zeros((*targets.shape[:2], depth), np.float32)
-    for view in prange(len(sources)):
+    views, rays, _ = targets.shape
+    sums = np.zeros((views, rays, depth), np.float32)
+    for view in prange(views):
         pixels = np.empty(2 * max(rows, columns), np.intp)
         weights = np.empty(len(pixels), np.float32)
-        for ray in range(targets.shape[1]):
+        for ray in range(rays):
             total = sums[view, ray]
             for entry in range(
                 trace(sources[view], targets[view, ray], (rows, columns), pixels, weights)

@@ -1,5 +1,6 @@
 """Effective spectra: the energies at which a CT image measures attenuation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,22 +32,26 @@ class Spectrum:
 
     @classmethod
     def tube(cls, kvp: float, *, tin: bool = False) -> "Spectrum":
-        """A CT tube, seen through a patient by an energy-integrating detector.
-
-        The source follows Kramers' law, with tungsten's K lines on top.
-        """
+        """A body scanner's tube, seen through a patient."""
         if not KVP_RANGE[0] <= kvp <= KVP_RANGE[1]:
             raise ValueError(
                 f"the tube voltage must be {KVP_RANGE[0]} to {KVP_RANGE[1]} kVp, got {kvp:g}"
             )
+        filters = [(ALUMINIUM, TUBE_ALUMINIUM_CM), (WATER, PATIENT_WATER_CM)]
+        return cls.filtered(kvp, [*filters, (TIN, TIN_FILTER_CM * tin)])
+
+    @classmethod
+    def filtered(cls, kvp: float, filters: Sequence[tuple[Material, float]]) -> "Spectrum":
+        """A tungsten tube behind materials, each so many cm thick, on an integrating detector.
+
+        The source follows Kramers' law, with the K lines on top.
+        """
         energy_kev = np.arange(15.5, kvp, 1.0)
-        optical_depth = TUBE_ALUMINIUM_CM * ALUMINIUM.mu_per_cm(energy_kev)
-        optical_depth += PATIENT_WATER_CM * WATER.mu_per_cm(energy_kev)
-        if tin:
-            optical_depth += TIN_FILTER_CM * TIN.mu_per_cm(energy_kev)
+        optical_depth = sum(cm * material.mu_per_cm(energy_kev) for material, cm in filters)
         emitted = kvp - energy_kev
+        overvoltage = max(kvp / TUNGSTEN_K_EDGE_KEV - 1, 0)
         for line_kev, strength in TUNGSTEN_LINES.items():
-            emitted[energy_kev == line_kev] += strength * (kvp / TUNGSTEN_K_EDGE_KEV - 1) ** 1.63
+            emitted[energy_kev == line_kev] += strength * overvoltage**1.63
         signal = emitted * np.exp(-optical_depth)
         return cls(energy_kev, signal / signal.sum())
 

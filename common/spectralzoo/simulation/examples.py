@@ -13,8 +13,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
-from spectralzoo.physics.bases import Basis
-from spectralzoo.physics.tissue_model import blend, estimate_pair, tissue_fractions
+from spectralzoo.physics.bases import Basis, load_basis
+from spectralzoo.physics.energies import NETWORK_ENERGIES
+from spectralzoo.physics.inversion import direct_inversion
+from spectralzoo.physics.tissue_model import blend, estimate_pair, mix, tissue_fractions
 from spectralzoo.simulation.anatomy import Anatomy
 from spectralzoo.simulation.contrast import smooth_field, vary_contrast
 from spectralzoo.simulation.scanner import (
@@ -119,12 +121,12 @@ class DecompositionExamples(ExampleStream):
             steepness = rng.choice([0.5, 4, 4])
             skeleton = (0.5 + steepness * smooth_field(view.hu, 3, rng)).clamp(0, 1)
             view = replace(view, skeleton=skeleton, enhanced=True)
-        example = simulate(view, self.basis, protocol, rng, kvp=rng.choice(TUBE_VOLTAGES))
+        example = simulate(view, load_basis(), protocol, rng, kvp=rng.choice(TUBE_VOLTAGES))
         if not measured:
-            pair_hu = torch.from_numpy(self.basis.pair_hu).float()
+            pair_hu = torch.from_numpy(load_basis().pair_hu).float()
             scan, context, low_weight = example["scan"], example["context"], example["low_weight"]
             example["pair"] = estimate_pair(scan, context, pair_hu, low_weight)
-        return example
+        return in_basis(example, self.basis)
 
 
 def simulate(
@@ -159,6 +161,22 @@ def simulate(
     }
 
 
+def in_basis(example: Example, basis: Basis) -> Example:
+    """Turn an example of the routine basis into one of another basis, on that basis's scanner.
+
+    Other materials' true maps are the direct inversion of the noise-free pair.
+    """
+    routine = load_basis()
+    if basis is routine:
+        return example
+    is_alike = basis.materials == routine.materials
+    values = basis.pair_hu if is_alike else routine.at(basis.energies or NETWORK_ENERGIES)
+    change = mix(example["fractions"], torch.from_numpy(values - routine.pair_hu).float())
+    pair, clean_pair = example["pair"] + change, example["clean_pair"] + change
+    fractions = example["fractions"] if is_alike else direct_inversion(clean_pair, basis.pair_hu)
+    return {**example, "pair": pair, "clean_pair": clean_pair, "fractions": fractions}
+
+
 class FixedExamples(Dataset[Example]):
     """Each whole slice once, unaltered, at routine dose: the set on which models are scored."""
 
@@ -173,8 +191,8 @@ class FixedExamples(Dataset[Example]):
         rows, columns = anatomy.hu.shape[2:]
         view = anatomy.view(TEST_SIZE, TEST_PIXEL_MM, centre=((rows - 1) / 2, (columns - 1) / 2))
         noise_hu = rng.uniform(*TEST_NOISE_HU)
-        example = simulate(view, self.basis, Protocol((noise_hu, noise_hu)), rng, kvp=None)
-        return {key: value[0] for key, value in example.items()}
+        example = simulate(view, load_basis(), Protocol((noise_hu, noise_hu)), rng, kvp=None)
+        return {key: value[0] for key, value in in_basis(example, self.basis).items()}
 
 
 def _odds(slices: Sequence[Anatomy]) -> np.ndarray:

@@ -10,16 +10,30 @@ from monai.transforms import Transform
 from spectralzoo.analysis.body import body_mask
 from spectralzoo.physics.bases import Basis
 from spectralzoo.physics.consistency import match_scan
+from spectralzoo.physics.pair_consistency import match_pair
 
 METAL_HU = 3000.0
 
 
 class MatchScand(Transform):
-    """Adjust the fractions in ``pred`` until, with ``material_hu``, they give ``image`` back."""
+    """Adjust the fractions in ``pred`` until, with ``material_hu``, they give ``image`` back.
+
+    A baseline has solved for a measured pair itself, and matching beam-hardened images would put
+    their artefacts back. Both are left as they are.
+    """
+
+    def __init__(self, basis: Basis, method: str = "mmdx") -> None:
+        self.facts = {"method": method}
+        self.matches_pairs = method == "mmdx" and not basis.beam_hardened
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        material_hu = torch.as_tensor(data["material_hu"], dtype=torch.float32)
-        return {**data, "pred": match_scan(data["pred"].float(), data["image"], material_hu)}
+        image, fractions = data["image"], data["pred"].float()
+        material_hu = fractions.new_tensor(data["material_hu"])
+        if image.shape[1] == 1:
+            fractions = match_scan(fractions, image, material_hu[:, 0])
+        elif self.matches_pairs:
+            fractions = match_pair(fractions, image, material_hu)
+        return {**data, "pred": fractions, "facts": {**data["facts"], **self.facts}}
 
 
 class MeasureVolumesd(Transform):
@@ -29,15 +43,15 @@ class MeasureVolumesd(Transform):
 
     Args:
         basis: The materials in the channels of ``pred``.
-        metal_hu: The CT number from which a voxel is metal.
+        metal_hu: The CT number from which a voxel is metal, unless the basis reaches that high.
     """
 
     def __init__(self, basis: Basis, metal_hu: float = METAL_HU) -> None:
         self.materials = basis.materials
-        self.metal_hu = metal_hu
+        self.metal_hu = max(metal_hu, 1.5 * basis.pair_hu[:, 1].max())
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        hu = data["image"][:, 0].numpy(force=True)
+        hu = data["image"][:, -1].numpy(force=True)
         body = np.stack([body_mask(image, data["pixel_mm"]) for image in hu])
         metal = hu >= self.metal_hu
         tissue = torch.from_numpy(body & ~metal).to(data["pred"])
@@ -47,7 +61,7 @@ class MeasureVolumesd(Transform):
         facts = dict(data["facts"])
         for index, material in enumerate(self.materials):
             totals[f"volumes_ml.{material}"] = volumes_ml[index].item()
-            facts[f"basis.{material}.hu"] = [round(float(data["material_hu"][index]), 3)]
+            facts[f"basis.{material}.hu"] = data["material_hu"][index].round(3).tolist()
         totals["outside_basis.voxels"] = int(np.count_nonzero(metal))
         totals["outside_basis.ml"] = totals["outside_basis.voxels"] * data["voxel_ml"]
         return {**data, "totals": totals, "facts": facts}

@@ -81,11 +81,18 @@ def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
         _check_device(config["device"])
 
 
-def check_choice(name: str, choices: Sequence[str]) -> None:
+def check_choice(name: str, choices: Sequence[str | None]) -> None:
     """Refuse a value of the entry `name` that is not one of `choices`."""
     value = _calling_workflow().parser[name]
     if value not in choices:
-        raise InputError(f"--{name} {value} is unknown; use one of {', '.join(choices)}.")
+        raise InputError(
+            f"--{name} {value} is unknown; use one of {', '.join(filter(None, choices))}."
+        )
+
+
+def resolve(name: str) -> Any:
+    """Build one entry. Unlike ``_disabled_``, this leaves the other choices' parts unbuilt."""
+    return _calling_workflow().parser.get_parsed_content(name)
 
 
 def bundle_root() -> Path:
@@ -98,15 +105,16 @@ def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
-def settings(ignore: Collection[str] = ()) -> dict[str, Any]:
+def settings(ignore: Collection[str] = (), **contents: Any) -> dict[str, Any]:
     """The config being run, with its flags and metadata, less the entries that say where it runs.
 
     Args:
         ignore: Further entries that cannot change a result.
+        contents: What entries that name a file stand for, so that an edit of it counts.
     """
-    places = {"input", "dataset_dir", "output_dir", "bundle_root", "device", *ignore}
+    places = {"input", "input_high", "dataset_dir", "output_dir", "bundle_root", "device", *ignore}
     config = _calling_workflow().parser.get()
-    return {name: value for name, value in config.items() if name not in places}
+    return {name: value for name, value in config.items() if name not in places} | contents
 
 
 def _is_command_line() -> bool:

@@ -12,31 +12,33 @@ from torch import Tensor, nn
 from spectralzoo.io.errors import InputError
 from spectralzoo.networks.precision import mixed_precision
 
+_ADVICE = "give --weights a models/model.pt of this bundle."
+
+
+def read_weights(weights: str | Path) -> dict[str, Tensor]:
+    """A bare state dict, saved on any device."""
+    if not Path(weights).is_file():
+        raise InputError(f"{weights}: there is no such file of weights; {_ADVICE}")
+    try:
+        return dict(torch.load(weights, map_location="cpu", weights_only=True).items())
+    except (AttributeError, EOFError, LookupError, RuntimeError, pickle.UnpicklingError) as error:
+        raise InputError(f"{weights} does not hold weights; {_ADVICE}") from error
+
 
 def load_weights(
     network: nn.Module, weights: str | Path, device: str | torch.device, prefix: str = ""
 ) -> nn.Module:
-    """Fill a network from a bare state dict, saved on any device, and move it to `device`.
+    """Fill a network from a file, and move it to `device`.
 
     With a `prefix`, only that part of the state dict is taken.
     """
-    advice = "give --weights a models/model.pt of this bundle."
-    if not Path(weights).is_file():
-        raise InputError(f"{weights}: there is no such file of weights; {advice}")
+    state = read_weights(weights)
     try:
-        state = torch.load(weights, map_location="cpu", weights_only=True)
         part = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
         network.load_state_dict(part)
-    except (
-        AttributeError,
-        EOFError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        pickle.UnpicklingError,
-    ) as error:
+    except (AttributeError, RuntimeError, TypeError) as error:
         kind = type(network).__name__
-        raise InputError(f"{weights} does not hold weights that fit {kind}; {advice}") from error
+        raise InputError(f"{weights} does not hold weights that fit {kind}; {_ADVICE}") from error
     return network.to(device)
 
 

@@ -26,7 +26,7 @@ class MapSet:
 
     Attributes:
         specs: Each channel's name, unit and meaning.
-        panels: How the preview draws the scan, and then each channel.
+        panels: How the preview draws each input image, and then each channel.
         caveats: What a reader of the maps must know; the preview and the summary repeat it.
     """
 

@@ -7,8 +7,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from monai.engines import Evaluator
 
+from spectralzoo.analysis.fraction_scores import volume_fraction_accuracy
 from spectralzoo.analysis.regions import Disc, locate_disc
 from spectralzoo.io.discovery import Case
 from spectralzoo.io.errors import InputError
@@ -35,9 +37,10 @@ def evaluate_regions(
 ) -> dict[str, Any]:
     """Write ``regions.csv`` and ``metrics.json``, and return the latter's entries.
 
-    ``regions.csv`` has the table's own columns, then ``hu`` and the mean of each map.
+    ``regions.csv`` has the table's own columns, then each image's and map's mean, then their SDs.
     ``metrics.json`` has the number of ``regions``, the mean of those columns for each value of an
-    optional ``tissue`` column, and under ``cases`` each scan's voltage and basis.
+    optional ``tissue`` column, and under ``cases`` each scan's voltage and basis. Where the
+    table gives true fractions, in columns named after the materials, it also has ``vfa``.
 
     Args:
         dataset, evaluator, maps: The entries of these names in the bundle's ``inference.json``.
@@ -50,7 +53,9 @@ def evaluate_regions(
     store = OutputStore(Path(output_dir))
     store.check_replaceable(TABLE, METRICS)
     table = read_rois(Path(rois))
-    names = ["hu", *(spec.name for spec in maps.specs)]
+    images = ["hu"] if len(maps.panels) == len(maps.specs) + 1 else ["hu_low", "hu_high"]
+    names = [*images, *(spec.name for spec in maps.specs)]
+    names += [f"{name}_sd" for name in names]
 
     means: dict[int, list[float]] = {}
     cases = []
@@ -64,7 +69,15 @@ def evaluate_regions(
         if roi.columns.line in means
     ]
 
-    metrics = {"format_version": FORMAT_VERSION, "regions": len(measured)}
+    metrics: dict[str, Any] = {"format_version": FORMAT_VERSION, "regions": len(measured)}
+    fractions = [spec.name for spec in maps.specs if spec.unit == "fraction"]
+    known = [
+        (values[name], roi.columns.number(name))
+        for roi, values in measured
+        for name in fractions
+        if roi.columns.get(name) and roi.columns.number(name) > 0
+    ]
+    metrics |= {"vfa": volume_fraction_accuracy(known)} if known else {}
     entries = {**metrics, **_tissue_means(measured), "cases": cases, "caveats": list(maps.caveats)}
     with store.publish(TABLE) as path:
         write_table(path, [_as_written(roi, taken=names) | values for roi, values in measured])
@@ -104,11 +117,11 @@ def _is_called(case: Case, name: str) -> bool:
 def _measure(
     dataset: SlabDataset, evaluator: Evaluator, case: Case, rois: Sequence[Roi]
 ) -> tuple[dict[int, list[float]], dict[str, Any]]:
-    """Each region's mean HU and map values by its row number, and the facts about the scan."""
+    """Each region's means and SDs by its row number, and the facts about the scan."""
     scan = case.open()
     discs_on_slice = defaultdict(list)
     for roi in rois:
-        disc = _locate(roi, scan)
+        disc = locate_roi(roi, scan)
         discs_on_slice[disc.slice_index].append((roi.columns.line, disc))
     means: dict[int, list[float]] = {}
     facts: dict[str, Any] = {}
@@ -117,7 +130,8 @@ def _measure(
         images, maps = slab["image"].numpy(force=True), slab["pred"].numpy(force=True)
         for index, image, slice_maps in zip(slab["indices"], images, maps, strict=True):
             for line, disc in discs_on_slice[index]:
-                values = (*disc.mean(image), *disc.mean(slice_maps))
+                pixels = np.vstack([x[:, disc.rows, disc.columns] for x in (image, slice_maps)])
+                values = (*pixels.mean(axis=1, dtype=np.float64), *pixels.std(axis=1))
                 means[line] = [round(float(value), 6) for value in values]
         facts.update(slab["facts"], notes=slab["notes"])
 
@@ -127,7 +141,8 @@ def _measure(
     return means, facts
 
 
-def _locate(roi: Roi, scan: Scan) -> Disc:
+def locate_roi(roi: Roi, scan: Scan) -> Disc:
+    """A region's pixels in a scan."""
     try:
         return locate_disc(roi.centre_mm, roi.radius_mm, scan.index_to_lps, scan.shape)
     except ValueError as error:

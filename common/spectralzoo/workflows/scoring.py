@@ -1,35 +1,22 @@
-"""What ``evaluate`` does: score simulated pairs, or measure regions of a user's scan."""
+"""What ``evaluate`` does: score a test set with true maps, or measure regions of a user's scan."""
 
 import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from ignite.engine import Events
 from monai.bundle import ConfigParser
 from monai.engines import Evaluator
-from torch import Tensor, nn
 from tqdm import tqdm
 
 from spectralzoo.io.errors import InputError
-from spectralzoo.networks.single_energy import SingleEnergyDecomposition
-from spectralzoo.physics.bases import Basis, load_basis
-from spectralzoo.physics.inversion import direct_inversion
 from spectralzoo.reports.summary import provenance, write_json
 from spectralzoo.workflows import command
 from spectralzoo.workflows.regions import METRICS, evaluate_regions
 from spectralzoo.workflows.store import OutputStore
 
 logger = logging.getLogger(__name__)
-
-
-def named_basis(name: str) -> Basis:
-    """The basis that ``--basis`` names."""
-    try:
-        return load_basis(name)
-    except ValueError as error:
-        raise InputError(f"--basis: {error}.") from error
 
 
 def scores_of(evaluator: Evaluator) -> dict[str, float]:
@@ -60,41 +47,9 @@ def score_regions(rois: str | Path | None, settings: Mapping[str, Any]) -> None:
     """Measure regions with the components of the bundle's ``inference.json``, so set."""
     if settings["input"] is None:
         raise InputError("--rois needs --input, the scan in which the regions lie.")
-    if settings.get("method", "mmdx") != "mmdx":
-        raise InputError(
-            "--method inversion needs a pair; leave it out to measure a scan's regions."
-        )
     inference = ConfigParser()
     inference.read_config(Path(settings["bundle_root"], "configs", "inference.json"))
     inference.update(dict(settings))
     parts = (inference.get_parsed_content(name) for name in ("dataset", "evaluator", "maps"))
     dataset, evaluator, maps = parts
     evaluate_regions(dataset, evaluator, maps, rois, settings["output_dir"])
-
-
-def decomposition_to_score(
-    network: SingleEnergyDecomposition, basis: Basis, method: str, pairs: str
-) -> nn.Module:
-    """A ``method`` (mmdx or inversion), alone for ``simulated`` pairs or after the generator."""
-    if method not in ("mmdx", "inversion"):
-        raise InputError(f"--method is mmdx or inversion, not '{method}'.")
-    if pairs not in ("simulated", "generated"):
-        raise InputError(f"--pairs is simulated or generated, not '{pairs}'.")
-    decomposer = network.decomposer if method == "mmdx" else DirectInversion(basis)
-    return (
-        decomposer
-        if pairs == "simulated"
-        else SingleEnergyDecomposition(network.generator, decomposer)
-    )
-
-
-class DirectInversion(nn.Module):
-    """The baseline, in the place of a network."""
-
-    def __init__(self, basis: Basis) -> None:
-        super().__init__()
-        self.pair_hu = basis.pair_hu
-
-    def forward(self, pair: Tensor) -> Tensor:
-        with torch.autocast(pair.device.type, enabled=False):
-            return direct_inversion(pair, self.pair_hu)

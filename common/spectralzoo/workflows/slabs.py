@@ -2,10 +2,10 @@
 
 Transforms receive and return a *slab*, a dictionary with these keys:
 
-- ``image``: HU, shape (slices, 1, rows, columns), in the axial frame;
+- ``image``: HU, shape (slices, images, rows, columns), in the axial frame; a pair has two images;
 - ``pred``: the network's output for it, (slices, maps, rows, columns), in postprocessing;
 - ``indices``: each slice's place in the scan;
-- ``source``, ``pixel_mm``, ``voxel_ml``, ``kvp`` and ``notes``: as the scan has them;
+- ``source``, ``pixel_mm``, ``voxel_ml``, ``energies`` and ``notes``: as the scan has them;
 - ``facts``: values for the summary that hold for the whole scan, under dotted keys;
 - ``totals``: values for the summary that add up over the slabs, under dotted keys.
 """
@@ -26,6 +26,7 @@ from torch.utils.data import IterableDataset
 
 from spectralzoo.io.discovery import Case, Inventory, find_cases
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.pairs import find_pairs, is_paired
 from spectralzoo.io.scan import Scan
 
 Slab = dict[str, Any]
@@ -42,6 +43,7 @@ class SlabDataset(IterableDataset):
         batch_size: Slices in a slab.
         series: Keep only the DICOM series with this number or UID.
         exclude: A folder not to search, so that one run's maps are not the next run's scans.
+        high: The high energy of a pair whose low one is `path`.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class SlabDataset(IterableDataset):
         batch_size: int = 1,
         series: str | int | None = None,
         exclude: str | Path | None = None,
+        high: str | Path | None = None,
     ) -> None:
         if not isinstance(batch_size, int) or batch_size < 1:
             raise InputError(f"--batch_size is a whole number of at least 1, not {batch_size}.")
@@ -59,10 +62,15 @@ class SlabDataset(IterableDataset):
         self.batch_size = batch_size
         self.series = series
         self.exclude = exclude
+        self.high = high
 
     @cached_property
     def inventory(self) -> Inventory:
         """The cases found, and what was skipped."""
+        if is_paired(self.path, self.high):
+            if self.series is not None:
+                raise InputError("--series picks one scan, not a pair; leave it out.")
+            return find_pairs(Path(self.path), None if self.high is None else Path(self.high))
         return find_cases(
             Path(self.path),
             series=None if self.series is None else str(self.series),
@@ -78,17 +86,17 @@ class SlabDataset(IterableDataset):
     ) -> Generator[Slab, None, None]:
         """One scan's slabs, in order; with `only`, of just those slices."""
         start = 0
-        for block in _read_ahead(scan.slabs(max(_SLICES_PER_READ, self.batch_size))):
+        for block in _read_ahead(scan.images(max(_SLICES_PER_READ, self.batch_size))):
             wanted = [i for i in range(len(block)) if only is None or start + i in only]
             for first in range(0, len(wanted), self.batch_size):
                 batch = wanted[first : first + self.batch_size]
                 slab = {
-                    "image": torch.from_numpy(np.ascontiguousarray(block[batch]))[:, None],
+                    "image": torch.from_numpy(np.ascontiguousarray(block[batch])),
                     "indices": [start + index for index in batch],
                     "source": str(case.source),
                     "pixel_mm": scan.pixel_mm,
                     "voxel_ml": scan.voxel_ml,
-                    "kvp": scan.kvp,
+                    "energies": scan.energies,
                     "notes": list(scan.notes),
                     "facts": {},
                     "totals": {},

@@ -62,7 +62,7 @@ def test_enhanced_ct_has_the_geometry_and_rescale_of_its_frames(tmp_path, syntax
         ct_series([z], PRONE, intercept=-1000 - z, shape=(32, 40), KVP=100)[0] for z in (3, 9, 0, 6)
     ]
     scan = open_scan(save(tmp_path, [encoded(enhanced(slices), syntax)]))
-    assert (heights(scan), scan.pixel_mm, scan.kvp) == ([0, 3, 6, 9], (0.5, 0.8), 100)
+    assert (heights(scan), scan.pixel_mm, scan.energy.value) == ([0, 3, 6, 9], (0.5, 0.8), 100)
     assert_true_to_position(scan)
 
 
@@ -74,7 +74,7 @@ def test_frames_decoded_in_parallel_arrive_in_order(tmp_path):
 def test_one_enhanced_file_with_two_tube_voltages_is_two_cases(tmp_path):
     save(tmp_path, [enhanced(ct_series(KVP=140) + ct_series(KVP=80, offset=100))])
     low, high = (case.open() for case in find_cases(tmp_path / "000.dcm").cases)
-    assert (low.kvp, high.kvp) == (80, 140)
+    assert (low.energy.value, high.energy.value) == (80, 140)
     assert_true_to_position(low, 100)
     assert_true_to_position(high)
 

@@ -25,7 +25,7 @@ def test_names_and_instance_numbers_do_not_decide_the_order(tmp_path):
         dataset.InstanceNumber = number
     scan = open_scan(save(tmp_path, slices, name="IM{}"))
     assert heights(scan) == [0, 2.5, 5, 7.5, 10]
-    assert (scan.kvp, scan.notes, scan.is_dicom) == (120, [], True)
+    assert (scan.energy.value, scan.notes, scan.is_dicom) == (120, [], True)
     assert_true_to_position(scan)
 
 

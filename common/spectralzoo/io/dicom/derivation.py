@@ -30,6 +30,7 @@ _OPTIONAL = (
 _UNITS = {
     "fraction": CodedConcept("1", "UCUM", "no units"),
     "HU": CodedConcept("[hnsf'U]", "UCUM", "Hounsfield unit"),
+    "mg/mL": CodedConcept("mg/mL", "UCUM", "mg/mL"),
 }
 
 

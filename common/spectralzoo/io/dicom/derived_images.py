@@ -10,9 +10,6 @@ from spectralzoo.io.geometry import Voxels
 from spectralzoo.io.map_spec import MapSpec
 from spectralzoo.io.scan import Scan
 
-#: Centre and width. By PS3.3 C.11.2.1.2, (1, 2) spans exactly [0, 1]; a width of 1 is a threshold.
-_WINDOWS = {"fraction": (1, 2), "HU": (40, 400)}
-
 
 class DerivedImageSink:
     """Writes one image to `folder` for each of the source's, at the same position."""
@@ -61,8 +58,10 @@ def _common_attributes(scan: Scan, spec: MapSpec, series_number: int) -> Dataset
 
     dataset.RescaleSlope = f"{spec.step:.14f}".rstrip("0").rstrip(".")
     dataset.RescaleIntercept = 0
-    dataset.RescaleType = spec.unit.upper()
-    dataset.WindowCenter, dataset.WindowWidth = _WINDOWS[spec.unit]
+    dataset.RescaleType = spec.unit.upper().replace("/", "")
+    # By PS3.3 C.11.2.1.2, a centre of 1 and a width of 2 span exactly [0, 1].
+    black, white = spec.window
+    dataset.WindowCenter, dataset.WindowWidth = (black + white + 1) / 2, white - black + 1
     mapping = value_mapping(spec, spec.count_range, spec.step)
     for end in ("First", "Last"):  # Their type is that of the pixels, which the item cannot see.
         mapping[f"RealWorldValue{end}ValueMapped"].VR = "SS"

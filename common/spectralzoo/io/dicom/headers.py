@@ -17,9 +17,11 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.multival import MultiValue
 
+from spectralzoo.io.dicom.energy import stated_energy
 from spectralzoo.io.errors import InputError, reading, truncated
 from spectralzoo.io.limits import check_shape
 from spectralzoo.io.volume_headers import PRODUCER
+from spectralzoo.physics.energies import Energy
 
 _CT_CLASSES = {
     "1.2.840.10008.5.1.4.1.1.2",  # CT Image
@@ -48,6 +50,8 @@ _FUNCTIONAL_GROUPS = {
     "RescaleIntercept": "PixelValueTransformationSequence",
     "RescaleType": "PixelValueTransformationSequence",
     "KVP": "CTXRayDetailsSequence",
+    "FilterType": "CTXRayDetailsSequence",
+    "FilterMaterial": "CTXRayDetailsSequence",
     "FrameType": "CTImageFrameTypeSequence",
     "ConvolutionKernel": "CTReconstructionSequence",
     "FrameAcquisitionNumber": "FrameContentSequence",
@@ -93,7 +97,7 @@ class Frame:
     slope: float
     intercept: float
     states_intercept: bool
-    kvp: float | None
+    energy: Energy | None
     is_derived: bool
     acquisition: float | None
     instance: float | None
@@ -208,7 +212,8 @@ def _lookups(dataset: Dataset, path: Path) -> list[Lookup]:
                 items = group.get(_FUNCTIONAL_GROUPS[keyword])
                 if items and keyword in items[0]:
                     return items[0].get(keyword)
-            return dataset.get(keyword)
+            owner = next((group for group in groups if keyword in group), dataset)
+            return owner.get(keyword)
 
         return get
 
@@ -327,7 +332,7 @@ def _frame(file: DicomFile, index: int, get: Lookup) -> Frame:
         slope=slope,
         intercept=intercept,
         states_intercept=get("RescaleIntercept") not in (None, ""),
-        kvp=_positive(get("KVP")),
+        energy=_shared(stated_energy(get)),
         is_derived="DERIVED" in image_type,
         acquisition=acquisition,
         instance=index if file.is_multiframe else _positive(get("InstanceNumber")),

@@ -93,6 +93,8 @@ def _one_frame_map(scan: Scan, spec: MapSpec) -> Dataset:
     source.SliceThickness, source.SpacingBetweenSlices = decimals(
         [first.thickness or spacing, spacing]
     )
+    lowest, highest = (count * spec.step for count in spec.count_range)
+    black, white = map(float, spec.window)
     with warnings.catch_warnings():
         # Remarks on the source's pseudonyms and UIDs, which the user can do nothing about.
         warnings.filterwarnings("ignore", "The string .* is unlikely|Invalid value for VR UI")
@@ -108,9 +110,11 @@ def _one_frame_map(scan: Scan, spec: MapSpec) -> Dataset:
             software_versions=__version__,
             device_serial_number="none",
             contains_recognizable_visual_features=True,  # A face shows in these maps as in CT.
-            real_world_value_mappings=[value_mapping(spec, (0.0, 1.0), step=1)],
+            real_world_value_mappings=[value_mapping(spec, (lowest, highest), step=1)],
             voi_lut_transformations=[
-                highdicom.VOILUTTransformation(0.5, 1.0, None, "LINEAR_EXACT")
+                highdicom.VOILUTTransformation(
+                    (black + white) / 2, white - black, None, "LINEAR_EXACT"
+                )
             ],
             content_date=source.ContentDate,
             content_time=source.ContentTime,

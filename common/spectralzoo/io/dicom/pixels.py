@@ -31,7 +31,7 @@ def open_stack(stack: Stack, source: Path) -> Scan:
         source,
         stack.grid(),
         partial(_planes, frames),
-        kvp=frames[0].kvp,
+        energy=frames[0].energy,
         notes=(*stack.notes, *_geometry_notes(stack)),
         dicom_frames=frames,
     )

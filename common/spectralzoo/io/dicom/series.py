@@ -97,7 +97,7 @@ def _series(source: Path, uid: str, headers: list[Header], skipped: Counter[str]
     for header in headers:
         first = header.frames[0]
         # The UID alone is not enough: some anonymisers give every image the same one.
-        image = (first.position, first.orientation, first.kvp, first.instance, first.labels)
+        image = (first.position, first.orientation, first.energy, first.instance, first.labels)
         originals.setdefault((first.file.sop_instance or header.path, image), header)
     skipped["second copy of an image"] += len(headers) - len(originals)
     try:
@@ -144,8 +144,8 @@ def _note_pairs(found: list[Series]) -> None:
             first = series.stacks[0].frames[0]
             candidates[series.source.parent, first.file.study, first.position].append(series)
     for group in candidates.values():
-        one_per_voltage = {series.stacks[0].frames[0].kvp: series for series in group}
-        for a, b in combinations(one_per_voltage.values(), 2):
+        one_per_energy = {series.stacks[0].frames[0].energy: series for series in group}
+        for a, b in combinations(one_per_energy.values(), 2):
             if note := pair_note(a.stacks[0].frames, b.stacks[0].frames):
                 for series in (a, b):
                     stack = series.stacks[0]

@@ -44,7 +44,7 @@ class Stack:
 def split_series(frames: Sequence[Frame]) -> list[Stack]:
     """Split a series so that every image is in exactly one stack, and note each split."""
     layers = [layer for alike in _alike(frames) for layer in _acquisitions(_in_order(alike))]
-    layers.sort(key=lambda layer: (layer[0].kvp or 0, layer[0].acquisition or 0, _span(layer)))
+    layers.sort(key=lambda layer: (_energy(layer[0]) or 0, layer[0].acquisition or 0, _span(layer)))
     runs = [_even_runs(layer) for layer in layers]
     shared = _series_notes(layers)
     stacks = []
@@ -56,8 +56,10 @@ def split_series(frames: Sequence[Frame]) -> list[Stack]:
 
 
 def _alike(frames: Sequence[Frame]) -> list[list[Frame]]:
-    """Group by size, orientation, spacing, thickness and tube voltage, allowing for rounding."""
-    exact = _group(frames, lambda f: (f.file.shape, f.orientation, f.spacing, f.thickness, f.kvp))
+    """Group by size, orientation, spacing, thickness and energy, allowing for rounding."""
+    exact = _group(
+        frames, lambda f: (f.file.shape, f.orientation, f.spacing, f.thickness, f.energy)
+    )
     groups: list[list[Frame]] = []
     for members in exact:
         match = next((group for group in groups if _are_alike(group[0], members[0])), None)
@@ -74,7 +76,7 @@ def _are_alike(a: Frame, b: Frame) -> bool:
 
     return (
         a.file.shape == b.file.shape
-        and close(a.kvp, b.kvp, 0.02)
+        and close(_energy(a), _energy(b), 0.02)
         and close(a.thickness, b.thickness, 0.05)
         and all(close(x, y, 2e-4) for x, y in zip(a.spacing, b.spacing, strict=True))
         and all(abs(x - y) <= 2e-4 for x, y in zip(a.orientation, b.orientation, strict=True))
@@ -177,13 +179,17 @@ def _series_notes(layers: list[list[Frame]]) -> list[str]:
 
 
 def pair_note(a: Sequence[Frame], b: Sequence[Frame]) -> str | None:
-    """A note if two ordered sets of images cover the same positions at two tube voltages."""
-    low, high = sorted((a[0].kvp or 0, b[0].kvp or 0))
+    """A note if two ordered sets of images cover the same positions at two energies."""
+    a, b = sorted((a, b), key=lambda frames: _energy(frames[0]) or 0)
+    low, high = _energy(a[0]) or 0, _energy(b[0]) or 0
     if low == 0 or high < 1.1 * low or len(a) != len(b) or a[0].file.shape != b[0].file.shape:
         return None
     if not np.allclose([a[0].position, a[-1].position], [b[0].position, b[-1].position], atol=0.1):
         return None
-    return f"The images at {low:g} and {high:g} kVp look like a dual-energy pair."
+    return (
+        f"The images at {a[0].energy} and {b[0].energy} look like a dual-energy pair; "
+        "--input_high decomposes them as one."
+    )
 
 
 def _gap_note(before: list[Frame], after: list[Frame]) -> str:
@@ -201,10 +207,14 @@ def _describe(layer: list[Frame]) -> str:
     facts = [
         f"{len(layer)} slices from {'xyz'[_main_axis(first)]} = {low:g} to {high:g} mm",
         first.thickness and f"thickness {first.thickness:g} mm",
-        first.kvp and f"{first.kvp:g} kVp",
+        first.energy and str(first.energy),
         first.acquisition and f"acquisition {first.acquisition:g}",
     ]
     return ", ".join(fact for fact in facts if isinstance(fact, str))
+
+
+def _energy(frame: Frame) -> float | None:
+    return frame.energy.value if frame.energy else None
 
 
 def _main_axis(frame: Frame) -> int:

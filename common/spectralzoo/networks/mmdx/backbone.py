@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from spectralzoo.networks.layers import TokenConv, as_image, as_tokens
 from spectralzoo.networks.mmdx.blocks import TransformerBlock
-from spectralzoo.networks.mmdx.xfam import XFAM
+from spectralzoo.networks.mmdx.xfam import XFAM, PlainSkip
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class BackboneSize:
 class Backbone(nn.Module):
     """Both energies go through one encoder; the decoder mirrors its depths."""
 
-    def __init__(self, size: BackboneSize, materials: int) -> None:
+    def __init__(self, size: BackboneSize, materials: int, xfam: bool, cwvit: bool) -> None:
         super().__init__()
 
         def blocks(stage: int, classes: int | None) -> nn.Sequential:
@@ -39,8 +39,9 @@ class Backbone(nn.Module):
             stride = 2 if stage else size.patch
             embed = TokenConv(before, width, 2 * stride - 1, stride, padding=stride - 1)
             self.encoder.append(nn.Sequential(embed, nn.LayerNorm(width), blocks(stage, None)))
-        self.skips = nn.ModuleList(XFAM(width) for width in size.widths)
-        self.decoder = nn.ModuleList(blocks(stage, materials) for stage in range(len(size.widths)))
+        self.skips = nn.ModuleList((XFAM if xfam else PlainSkip)(width) for width in size.widths)
+        classes = materials if cwvit else None
+        self.decoder = nn.ModuleList(blocks(stage, classes) for stage in range(len(size.widths)))
         self.narrow = nn.ModuleList(
             nn.Linear(below, width) for width, below in pairwise(size.widths)
         )

@@ -1,9 +1,10 @@
 """The MMDX network."""
 
+import zlib
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,6 +14,8 @@ from spectralzoo.networks.mmdx.backbone import Backbone, BackboneSize
 from spectralzoo.physics.bases import Basis
 from spectralzoo.physics.consistency import densest_level, mix_to_level
 from spectralzoo.physics.filters import gaussian_blur
+from spectralzoo.physics.pair_geometry import dense_slope, energy_map, water_like
+from spectralzoo.physics.tissue_model import mix
 
 LEVEL_STEP_HU = 20.0
 
@@ -45,59 +48,87 @@ PRESETS = {
 }
 
 
+def materials_id(basis: Basis) -> int:
+    """A checksum of the materials' names and order, by which weights say what they are for."""
+    return zlib.crc32(" ".join(basis.materials).encode())
+
+
 class MMDX(nn.Module):
-    """Decompose a 100 / Sn140 kVp pair of any size into volume fractions.
+    """Decompose a dual-energy pair of any size into volume fractions, which lie on the simplex.
 
     The network denoises the pair's mean and says in what proportions the materials are present.
-    The fractions are the mixture with that mean, so they lie on the simplex and keep the HU.
+    The fractions are the mixture with that mean, so they keep the HU. Where beam hardening makes
+    the HU untrue, it gives the fractions directly.
 
     Args:
         basis: the materials.
         preset: ``compact`` or ``paper``.
+        xfam, cwvit: False to leave that block out, for its ablation.
     """
 
-    def __init__(self, basis: Basis, preset: str = "compact") -> None:
+    def __init__(
+        self, basis: Basis, preset: str = "compact", xfam: bool = True, cwvit: bool = True
+    ) -> None:
         super().__init__()
         size = PRESETS[preset]
         materials = len(basis.materials)
         self.patch, self.narrow = size.backbone.patch, size.narrow
-        self.backbone = Backbone(size.backbone, materials)
-        self.detail = DetailPath(4, materials + 1, size.detail_width, size.backbone.widths[0])
+        self.beam_hardened = basis.beam_hardened
+        self.backbone = Backbone(size.backbone, materials, xfam, cwvit)
+        context_width = size.backbone.widths[0]
+        if self.beam_hardened:  # Streaks and blur take more to undo than noise.
+            self.detail = DetailPath(6, materials, 2 * size.detail_width, context_width)
+        else:
+            self.detail = DetailPath(4, materials + 1, size.detail_width, context_width)
         self.pair_hu: Tensor
         self.register_buffer("pair_hu", torch.from_numpy(basis.pair_hu).float())
-        # The pair is whitened around the material nearest to water, along the line from there
-        # through the denser ones; across that line lies all that tells those apart.
-        levels, differences = basis.pair_hu.mean(axis=1), basis.pair_hu @ [1, -1]
-        centre = np.abs(levels).argmin()
-        dense = levels > levels[centre]
-        self.centre_hu, self.centre_difference = float(levels[centre]), float(differences[centre])
-        rise = (differences[dense] - differences[centre]) / (levels[dense] - levels[centre])
-        self.dense_slope = float(rise.mean()) if dense.any() else 0.0
+        self.register_buffer("materials_id", torch.tensor(materials_id(basis)))
         use_channels_last(self)
 
-    def forward(self, pair: Tensor) -> Tensor:
-        """Fractions (batch, materials, rows, columns) of a pair (batch, 2, rows, columns) in HU."""
+    def forward(self, pair: Tensor, pair_hu: Tensor | None = None) -> Tensor:
+        """Fractions (batch, materials, rows, columns) of a pair (batch, 2, rows, columns) in HU.
+
+        Args:
+            pair_hu: the materials in this pair, (materials, 2), if not as in the training.
+        """
+        fp32 = partial(torch.autocast, pair.device.type, enabled=False)
+        with fp32():
+            pair, pair_hu = self._at_own_energies(pair, pair_hu)
         rows, columns = pair.shape[2:]
         pair = functional.pad(pair, [0, -columns % self.patch, 0, -rows % self.patch], "replicate")
         low, high = pair.split(1, dim=1)
         level = (low + high) / 2
-        with torch.autocast(pair.device.type, enabled=False) if self.narrow else nullcontext():
-            context = self.backbone(_compressed((pair - self.centre_hu) / 200))
+        with fp32() if self.narrow else nullcontext():
+            context = self.backbone(_compressed((pair - water_like(self.pair_hu).mean()) / 200))
         output = self.detail(self._whitened(level, low - high), context)[:, :, :rows, :columns]
+        if self.beam_hardened:
+            return output.softmax(dim=1)
         level = torch.add(level[:, :, :rows, :columns], output[:, :1], alpha=LEVEL_STEP_HU)
         proportions = output[:, 1:].clamp(-15, 15).exp()
-        with torch.autocast(pair.device.type, enabled=False):
-            material_hu = self.pair_hu.mean(dim=1)
+        with fp32():
+            material_hu = pair_hu.mean(dim=1)
             level = level.minimum(densest_level(proportions, material_hu))
             return mix_to_level(proportions, level, material_hu)
 
+    def _at_own_energies(self, pair: Tensor, pair_hu: Tensor | None) -> tuple[Tensor, Tensor]:
+        if pair_hu is None or torch.equal(pair_hu := pair_hu.to(self.pair_hu), self.pair_hu):
+            return pair, self.pair_hu
+        matrix, offset = energy_map(pair_hu, self.pair_hu)
+        return mix(pair, matrix) + offset[:, None, None], pair_hu @ matrix + offset
+
     def _whitened(self, level: Tensor, difference: Tensor) -> Tensor:
-        excess, difference = level - self.centre_hu, difference - self.centre_difference
-        across = torch.sub(difference, excess.relu(), alpha=self.dense_slope)
+        """The pair around the material nearest to water, along and across the denser ones."""
+        centre = water_like(self.pair_hu)
+        excess, difference = level - centre.mean(), difference - (centre[0] - centre[1])
+        across = difference - excess.relu() * dense_slope(self.pair_hu)
         detail = level - gaussian_blur(level, 1.2)
-        return _compressed(
+        whitened = _compressed(
             torch.cat([excess / 50, detail / 15, difference / 25, across / 8], dim=1)
         )
+        if not self.beam_hardened:
+            return whitened
+        # Undoing the blur of a speck is a linear task, which the compression would bend.
+        return torch.cat([whitened / 2, excess / 400, detail / 200], dim=1)
 
 
 class DetailPath(nn.Module):

@@ -73,3 +73,13 @@ class XFAM(nn.Module):
     def forward(self, low: Tensor, high: Tensor) -> Tensor:
         guided_low, guided_high = self.guidance(low, high)
         return self.aggregate(torch.cat([low + guided_low, high + guided_high], dim=-1))
+
+
+class PlainSkip(nn.Linear):
+    """What stands in XFAM's place in its ablation: a linear merge of the two energies."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(2 * channels, channels)
+
+    def forward(self, low: Tensor, high: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(torch.cat([low, high], dim=-1))

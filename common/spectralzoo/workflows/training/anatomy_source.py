@@ -53,6 +53,15 @@ class AnatomySource:
         self.cache, self.torsos, self.labeller_steps = Path(cache), torsos, labeller_steps
         self.device = torch.device(device)
 
+    def check_input(self, path: str | Path | None, high: str | Path | None) -> None:
+        """Refuse ``--input`` and ``--input_high`` where they do not go with this or each other."""
+        if path is None and high is not None:
+            raise InputError("--input_high needs --input, the pair's low energy.")
+        if path is not None and self.scans:
+            raise InputError(
+                "--anatomy feeds the simulator, which --input replaces; give only one."
+            )
+
     def real(self) -> list[Anatomy]:
         """The real slices to train on."""
         return [anatomy for anatomy, held_out in self._labelled if not held_out]

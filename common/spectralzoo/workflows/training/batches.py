@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from monai.engines import PrepareBatch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from spectralzoo.networks.precision import mixed_precision
@@ -12,10 +13,15 @@ from spectralzoo.workflows.inferer import MixedPrecisionInferer
 
 
 class PrepareExamples(PrepareBatch):
-    """Feed a network an example's ``pair``, or its ``scan`` with the voltage and pixel size."""
+    """Feed a network an example's ``pair``, or its ``scan`` with the voltage and pixel size.
 
-    def __init__(self, key: str) -> None:
+    Args:
+        pair_hu: The materials in the examples' pairs, (materials, 2), for a decomposition.
+    """
+
+    def __init__(self, key: str, pair_hu: ArrayLike | None = None) -> None:
         self.key = key
+        self.options = {} if pair_hu is None else {"pair_hu": torch.tensor(pair_hu).float()}
 
     def __call__(
         self,
@@ -29,7 +35,7 @@ class PrepareExamples(PrepareBatch):
             key: value.to(device, non_blocking=non_blocking) for key, value in batchdata.items()
         }
         extra = (batch["low_weight"], (pixel_mm, pixel_mm)) if self.key == "scan" else ()
-        return batch[self.key], batch, extra, {}
+        return batch[self.key], batch, extra, self.options
 
 
 class EstimateInferer(MixedPrecisionInferer):

@@ -67,12 +67,26 @@ class BundleExport:
             logger.info("The earlier training's bundle is kept as %s", kept)
 
     def _copy_configs(self) -> None:
-        for folder in ("configs", "models", "docs"):
+        for folder in ("models", "docs"):
             (self.target / folder).mkdir(parents=True)
-        shutil.copyfile(self.source / "LICENSE", self.target / "LICENSE")
-        for path in (self.source / "configs").iterdir():
-            copy = shutil.copyfile(path, self.target / "configs" / path.name)
-            if path.suffix == ".json":
-                config = json.loads(path.read_bytes())
-                config |= {name: value for name, value in self.entries.items() if name in config}
-                copy.write_text(json.dumps(config, indent=4) + "\n", encoding="utf-8")
+        # Sub-folders of models/ hold weights that this training leaves as they are.
+        for pattern in ("LICENSE", "configs/**/*.*", "models/*/*.pt"):
+            for path in self.source.glob(pattern):
+                copy = self.target / path.relative_to(self.source)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
+        entries = {name: self._portable(value) for name, value in self.entries.items()}
+        for path in self.target.glob("configs/*.json"):
+            config = json.loads(path.read_bytes())
+            config |= {name: value for name, value in entries.items() if name in config}
+            path.write_text(json.dumps(config, indent=4) + "\n", encoding="utf-8")
+
+    def _portable(self, value: Any) -> Any:
+        """An entry as the new configs hold it. A file, such as a basis, moves in beside them."""
+        if not isinstance(value, Path):
+            return value
+        if not value.is_file():
+            return str(value)
+        name = f"configs/trained_with{value.suffix}"
+        shutil.copyfile(value, self.target / name)
+        return f"$Path(@bundle_root, {name!r})"

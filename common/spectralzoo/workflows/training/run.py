@@ -15,7 +15,6 @@ from torch import nn
 from tqdm import tqdm
 
 from spectralzoo.io.errors import InputError
-from spectralzoo.networks.single_energy import SingleEnergyDecomposition
 from spectralzoo.workflows.inferer import load_weights
 from spectralzoo.workflows.scoring import scores_of
 from spectralzoo.workflows.training.budget import Budget
@@ -34,28 +33,6 @@ def starting_point(
 ) -> nn.Module:
     """The network on its device: with the given weights, or as it was initialised."""
     return network.to(device) if weights is None else load_weights(network, weights, device)
-
-
-def decomposition_starting_point(
-    network: SingleEnergyDecomposition,
-    weights: str | Path | None,
-    generator_weights: str | Path | None,
-    shipped: str | Path,
-    device: str | torch.device,
-) -> nn.Module:
-    """As :func:`starting_point`, but never with an untrained generator, which this cannot train.
-
-    The generator is the first there is of ``generator_weights`` (a ``dect_generation`` file),
-    the one in ``weights``, and the one in ``shipped``.
-    """
-    starting_point(network, weights, device)
-    if generator_weights is not None:
-        load_weights(network.generator, generator_weights, device)
-    elif weights is None:
-        load_weights(network.generator, shipped, device, prefix="generator.")
-    # A basis that was fitted to a user's scanner would put the pairs off the decomposer's.
-    nn.init.zeros_(network.generator.basis_shift)
-    return network
 
 
 class Training:

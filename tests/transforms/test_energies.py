@@ -2,12 +2,13 @@ import pytest
 
 from spectralzoo.io.errors import InputError
 from spectralzoo.physics.bases import load_basis
-from spectralzoo.transforms.voltage import ResolveVoltaged
+from spectralzoo.physics.energies import Energy
+from spectralzoo.transforms.energies import ResolveEnergiesd
 
 
 def resolve(stated, flag):
-    slab = {"kvp": stated, "source": "p1/CT", "notes": [], "facts": {}}
-    return ResolveVoltaged(load_basis(), flag)(slab)
+    slab = {"energies": (stated and Energy(stated),), "source": "p1/CT", "notes": [], "facts": {}}
+    return ResolveEnergiesd(load_basis(), flag)(slab)
 
 
 @pytest.mark.parametrize(

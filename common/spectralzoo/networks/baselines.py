@@ -1,0 +1,86 @@
+"""Decompositions without training, each of which can stand in MMDX's place."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from spectralzoo.physics.bases import Basis
+from spectralzoo.physics.inversion import direct_inversion
+from spectralzoo.physics.noise import noise_level
+from spectralzoo.physics.pwls import pwls_tnv_l0
+
+LEAST_NOISE_HU = 2.0
+
+
+class Baseline(nn.Module, ABC):
+    """Takes MMDX's arguments, and always works in fp32."""
+
+    def __init__(self, basis: Basis) -> None:
+        super().__init__()
+        self.pair_hu = torch.from_numpy(basis.pair_hu).float()
+
+    def forward(self, pair: Tensor, pair_hu: Tensor | None = None) -> Tensor:
+        pair_hu = (self.pair_hu if pair_hu is None else pair_hu).to(pair)
+        with torch.autocast(pair.device.type, enabled=False):
+            return torch.cat([self.decompose(one, pair_hu) for one in pair.split(1)])
+
+    @abstractmethod
+    def decompose(self, pair: Tensor, pair_hu: Tensor) -> Tensor:
+        """Fractions (1, materials, rows, columns) of one slice (1, 2, rows, columns)."""
+
+
+class DirectInversion(Baseline):
+    """Each pixel on its own (equation 2)."""
+
+    def decompose(self, pair: Tensor, pair_hu: Tensor) -> Tensor:
+        return direct_inversion(pair, pair_hu.numpy(force=True))
+
+
+class DenoisedInversion(DirectInversion):
+    """Non-local means on both energies together, and then direct inversion.
+
+    Args:
+        strength: The filter's cut-off, in units of the noise.
+    """
+
+    def __init__(self, basis: Basis, strength: float = 1.0) -> None:
+        super().__init__(basis)
+        self.strength = strength
+
+    def decompose(self, pair: Tensor, pair_hu: Tensor) -> Tensor:
+        from skimage.restoration import denoise_nl_means
+
+        noise_hu = noise_level(pair).clamp(min=LEAST_NOISE_HU)[:, None, None]
+        whitened = (pair[0] / noise_hu).double().numpy(force=True)
+        smooth = denoise_nl_means(
+            whitened, patch_size=3, patch_distance=7, h=self.strength, sigma=1, channel_axis=0
+        )
+        return super().decompose(pair.new_tensor(smooth).view_as(pair) * noise_hu, pair_hu)
+
+
+class Pwls(DirectInversion):
+    """PWLS-TNV-L0, from direct inversion on; the arguments are `physics.pwls.pwls_tnv_l0`'s."""
+
+    def __init__(
+        self,
+        basis: Basis,
+        tnv_weight: float = 6.0,
+        l0_weight: float = 0.005,
+        iterations: int = 60,
+        penalty: float = 100.0,
+    ) -> None:
+        super().__init__(basis)
+        self.settings = tnv_weight, l0_weight, iterations, penalty
+
+    def decompose(self, pair: Tensor, pair_hu: Tensor) -> Tensor:
+        noise_hu = noise_level(pair).clamp(min=LEAST_NOISE_HU)
+        start = super().decompose(pair, pair_hu)
+        return pwls_tnv_l0(pair, pair_hu, start, noise_hu, *self.settings)
+
+
+BASELINES: dict[str, type[Baseline]] = {
+    "inversion": DirectInversion,
+    "denoised": DenoisedInversion,
+    "pwls": Pwls,
+}

@@ -1,0 +1,38 @@
+"""Draw every method's maps of one test slice, as the MMDX paper does."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from spectralzoo.io.errors import InputError
+from spectralzoo.networks.decomposition import Decomposition
+from spectralzoo.physics.bases import Basis
+from spectralzoo.reports.comparison import save_comparison
+from spectralzoo.simulation.examples import Example
+from spectralzoo.workflows.decomposer import METHODS, is_trained_for, with_method
+from spectralzoo.workflows.store import OutputStore
+
+FIGURE = "comparison.png"
+
+
+@torch.no_grad()
+def draw_comparison(
+    examples: Sequence[Example],
+    network: Decomposition,
+    weights: str | Path,
+    basis: Basis,
+    methods: Sequence[str],
+    output_dir: str | Path,
+) -> None:
+    """Write ``comparison.png`` for the first example; MMDX is in it where it has weights."""
+    if isinstance(methods, str) or not set(methods) <= set(METHODS):
+        raise InputError(f"--compare takes a list from {list(METHODS)}, not {methods}.")
+    example, pair_hu = examples[0], torch.from_numpy(basis.pair_hu).float()
+    maps = {}
+    for method in methods:
+        if method != "mmdx" or is_trained_for(weights, basis):
+            decompose = with_method(network, weights, basis, method, "cpu").eval()
+            maps[method] = decompose(example["pair"][None], pair_hu=pair_hu)[0].numpy()
+    with OutputStore(Path(output_dir)).publish(FIGURE) as path:
+        save_comparison(path, basis.materials, example["fractions"].numpy(), maps)
