@@ -4,10 +4,11 @@ import pytest
 from spectralzoo.physics.projection import FanBeam, project, reconstruct
 
 GEOMETRY = FanBeam(source_mm=100, detector_mm=180, width_mm=130, bins=200, views=180)
-PIXEL_MM = 0.5
+PIXEL_MM = 0.2
+SIZE = 240
 
 
-def disc(centre_mm, radius_mm, size=96):
+def disc(centre_mm, radius_mm, size=SIZE):
     """Partial volume included, from a grid four times finer."""
     fine = (np.arange(4 * size) - (4 * size - 1) / 2) * PIXEL_MM / 4
     inside = np.hypot(fine[:, None] - centre_mm[0], fine - centre_mm[1]) < radius_mm
@@ -33,6 +34,6 @@ def test_line_integrals_of_discs_are_their_chords(seed):
 
 
 def test_exact_chords_reconstruct_to_the_disc():
-    image = reconstruct(chords((7, -4), 12).astype(np.float32), GEOMETRY, 96, PIXEL_MM)
+    image = reconstruct(chords((7, -4), 12).astype(np.float32), GEOMETRY, SIZE, PIXEL_MM)
     assert image[disc((7, -4), 10.5) == 1] == pytest.approx(1, abs=0.01)
     assert np.abs(image - disc((7, -4), 12)).mean() < 0.02
