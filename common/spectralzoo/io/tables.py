@@ -57,6 +57,11 @@ class Row(dict[str, str]):
         self.table = table
         self.line = line
 
+    def stated(self, column: str) -> str | None:
+        """An optional cell, unless it says in the manner of R or pandas that it has no value."""
+        text = self.get(column, "")
+        return None if text.casefold() in ("", "na", "n/a", "nan", "#n/a") else text
+
     def number(self, column: str) -> float:
         """A finite number with a decimal point or comma, and perhaps its column's unit.
 
@@ -163,7 +168,8 @@ def _lines(rows: Iterable[Iterable[str]]) -> _Lines:
     return [(number, cells) for number, cells in enumerate(stripped, start=1) if any(cells)]
 
 
-def _column(heading: str) -> str:
+def column_name(heading: str) -> str:
+    """The name under which a row holds the column with this heading."""
     return re.sub(r"[\s-]+", "_", heading.casefold())
 
 
@@ -175,7 +181,7 @@ def _from_header(lines: _Lines, required: Sequence[str]) -> _Lines:
     """The header and what follows it; nothing if no row can be the header."""
     top = [cells for _, cells in lines[:_HEADER_SEARCH_ROWS]]
     widths = {
-        n: _width(row) for n, row in enumerate(top) if set(required) <= set(map(_column, row))
+        n: _width(row) for n, row in enumerate(top) if set(required) <= set(map(column_name, row))
     }
     # A title fills a cell or two. The header may have gaps, so it need not be the widest row.
     return next((lines[n:] for n, width in widths.items() if width > max(widths.values()) / 2), [])
@@ -195,7 +201,7 @@ def _overlong(lines: _Lines) -> int | None:
 def _table(path: Path, lines: _Lines) -> Table:
     (_, header), *body = lines
     kept = [index for index, heading in enumerate(header) if heading]
-    table = Table(path, tuple(_column(header[i]) for i in kept), tuple(header[i] for i in kept))
+    table = Table(path, tuple(column_name(header[i]) for i in kept), tuple(header[i] for i in kept))
     if repeated := [column for column, count in Counter(table.columns).items() if count > 1]:
         raise InputError(f"{path}: has two columns named {repeated[0]!r}; rename or delete one.")
     if line := _overlong(lines):
@@ -227,8 +233,10 @@ def _no_header(path: Path, sheets: list[_Lines], required: Sequence[str]) -> Inp
     rows = [cells for lines in sheets for _, cells in lines[:_HEADER_SEARCH_ROWS]]
     if not rows:
         return InputError(f"{path}: the table is empty; add a header and one row for each item.")
-    nearest = max(rows, key=lambda row: (len(set(required) & set(map(_column, row))), _width(row)))
-    missing = [column for column in required if column not in map(_column, nearest)]
+    nearest = max(
+        rows, key=lambda row: (len(set(required) & set(map(column_name, row))), _width(row))
+    )
+    missing = [column for column in required if column not in map(column_name, nearest)]
     return InputError(
         f"{path}: has no column {', '.join(missing)} (found: {', '.join(nearest)[:200]}); "
         f"the header needs {', '.join(required)}."

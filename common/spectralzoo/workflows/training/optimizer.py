@@ -1,5 +1,6 @@
 """An optimiser that gets the most from few steps, which is all that a CPU can afford."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -42,7 +43,7 @@ class Muon(torch.optim.AdamW):
 
 
 def _is_matrix(parameter: Tensor) -> bool:
-    return parameter.ndim in (2, 4) and min(len(parameter), parameter[0].numel()) >= 12
+    return parameter.ndim in (2, 4, 5) and min(len(parameter), parameter[0].numel()) >= 12
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
@@ -60,3 +61,8 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
 def learning_rate_factor(progress: float) -> float:
     """A short warm-up, a plateau and a long linear decay, for progress from 0 to 1."""
     return max(min(0.1 + progress / 0.02, 1.0, (1 - progress) / 0.7), 0.0)
+
+
+def cosine_factor(progress: float) -> float:
+    """The MMDX paper's cosine annealing, down to a hundredth."""
+    return 0.01 + 0.99 * (1 + math.cos(math.pi * progress)) / 2

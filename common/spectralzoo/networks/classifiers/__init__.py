@@ -1,0 +1,1 @@
+"""Classifiers of volumes (cases, channels, slices, rows, columns), which give logits."""

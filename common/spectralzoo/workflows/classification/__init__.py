@@ -1,0 +1,1 @@
+"""Train, score and compare classifiers on a table of cases, whatever a case's input is."""

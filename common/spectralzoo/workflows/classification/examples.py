@@ -1,0 +1,165 @@
+"""Read each row's input once, keep it in a cache, and serve it in batches."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from monai.engines import PrepareBatch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, default_collate
+from tqdm import tqdm
+
+from spectralzoo.analysis.roc import Indices
+from spectralzoo.io.case_table import CaseTable, listing
+from spectralzoo.io.errors import InputError
+from spectralzoo.io.tables import Row
+from spectralzoo.workflows.failures import describe
+
+Batch = dict[str, Tensor]
+
+_MEMORY_BYTES = 512 << 20
+
+
+class Reader(Protocol):
+    """Turns a row into an example: tensors of one shape for all rows, and a list of ``notes``."""
+
+    def key(self, row: Row) -> str:
+        """A hash of all that decides the example: the row's files and the reader's settings."""
+
+    def __call__(self, row: Row) -> dict[str, Any]:
+        """The example. Raises `InputError` if the row cannot be used."""
+
+
+@dataclass(frozen=True)
+class Examples(Dataset[Batch]):
+    """Some cases' tensors, each with its ``label``. Those that do not fit in memory are files."""
+
+    items: Sequence[Batch | Path]
+    labels: Indices
+    keys: Sequence[str]
+    notes: Sequence[Sequence[str]]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: int) -> Batch:
+        item = self.items[index]
+        tensors = _load(item)[0] if isinstance(item, Path) else item
+        return {**tensors, "label": torch.tensor(self.labels[index])}
+
+    def subset(self, rows: Indices) -> "Examples":
+        parts = ([part[row] for row in rows] for part in (self.items, self.keys, self.notes))
+        items, keys, notes = parts
+        return Examples(items, self.labels[rows], keys, notes)  # type: ignore[arg-type]
+
+    def note_counts(self) -> dict[str, int]:
+        """How many cases have each note."""
+        return dict(Counter(note for notes in self.notes for note in notes))
+
+
+def read_examples(cases: CaseTable, reader: Reader, cache: Path) -> Examples:
+    """Every row's example. Rows that cannot be read are listed together, after the last."""
+    examples, failures = read_usable_examples(cases, reader, cache)
+    if failures:
+        raise failure(cases, failures)
+    return examples
+
+
+def read_usable_examples(
+    cases: CaseTable, reader: Reader, cache: Path
+) -> tuple[Examples, dict[int, str]]:
+    """The examples of the rows that can be read, and the reason for each row that cannot."""
+    cache.mkdir(parents=True, exist_ok=True)
+    items: list[Batch | Path] = []
+    keys, notes, failures, held_bytes = [], [], {}, 0
+    for index, row in enumerate(_with_progress(cases.rows)):
+        try:
+            path = cache / f"{reader.key(row)}.pt"
+            tensors, remarks = _load(path) if path.exists() else _save(reader(row), path)
+        except (InputError, OSError) as error:
+            if (reason := describe(error)) is None:
+                raise
+            failures[index] = reason
+            continue
+        held_bytes += sum(tensor.nbytes for tensor in tensors.values())
+        items.append(tensors if held_bytes < _MEMORY_BYTES else path)
+        keys.append(path.stem)
+        notes.append(remarks)
+    usable = [index for index in range(len(cases)) if index not in failures]
+    return Examples(items, cases.labels[usable], keys, notes), failures
+
+
+def failure(cases: CaseTable, failures: Mapping[int, str]) -> InputError:
+    """One error for all the rows that could not be read."""
+    lines = listing(cases.rows[index].line for index in failures)
+    return InputError(
+        f"{cases.table.path}: {len(failures)} of {len(cases)} rows cannot be read ({lines}). "
+        f"The first: {next(iter(failures.values()))}"
+    )
+
+
+def batches(
+    dataset: Examples,
+    batch_size: int,
+    transforms: Sequence[Callable[[Batch], Batch]] = (),
+    shuffle: bool = False,
+) -> DataLoader[Batch]:
+    """Batches of examples. The transforms see a whole batch, which is far faster than one by one.
+
+    Shuffled batches are all of one size, since a batch of one breaks batch normalisation.
+    """
+    if not (type(batch_size) is int and batch_size > shuffle):
+        raise InputError(f"--batch_size is a whole number above {shuffle:d}, not '{batch_size}'.")
+
+    def collate(examples: list[Batch]) -> Batch:
+        batch = default_collate(examples)
+        for transform in transforms:
+            batch = transform(batch)
+        return batch
+
+    # A config's own dataset is empty, until a fold takes its place.
+    size, shuffle = max(1, min(batch_size, len(dataset))), shuffle and len(dataset) > 0
+    return DataLoader(dataset, size, shuffle=shuffle, drop_last=shuffle, collate_fn=collate)
+
+
+class PrepareCases(PrepareBatch):
+    """Give the network a batch's tensors under `keys`, in that order, and the loss its labels."""
+
+    def __init__(self, keys: Sequence[str] = ("image",)) -> None:
+        self.keys = tuple(keys)
+
+    def __call__(
+        self,
+        batchdata: Mapping[str, Tensor],
+        device: str | torch.device | None = None,
+        non_blocking: bool = False,
+        **kwargs: Any,
+    ) -> tuple[Tensor, Tensor, tuple[Tensor, ...], dict[str, Any]]:
+        first, *others = (batchdata[key].to(device) for key in self.keys)
+        return first, batchdata["label"].to(device), tuple(others), {}
+
+
+def _with_progress(rows: Sequence[Row]) -> Iterator[Row]:
+    """A bar that shows only on a terminal: elsewhere, a refusal must stay one line."""
+    yield from tqdm(rows, desc="Reading", unit="case", disable=None, leave=False)
+
+
+def _save(example: dict[str, Any], path: Path) -> tuple[Batch, list[str]]:
+    partial = path.with_suffix(f".{os.getpid()}.partial")
+    with partial.open("wb") as file:
+        torch.save(example, file)
+    partial.replace(path)
+    return _parted(example)
+
+
+def _load(path: Path) -> tuple[Batch, list[str]]:
+    return _parted(torch.load(path, weights_only=True))
+
+
+def _parted(example: dict[str, Any]) -> tuple[Batch, list[str]]:
+    tensors = {name: value for name, value in example.items() if name != "notes"}
+    return tensors, list(example.get("notes", ()))

@@ -1,0 +1,235 @@
+"""Train several models on the same folds, and test each against its baseline."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from spectralzoo.analysis.comparison import Predictions, compare_models
+from spectralzoo.io.case_table import CaseTable
+from spectralzoo.io.cases import digest, folder_name
+from spectralzoo.io.errors import InputError
+from spectralzoo.reports import charts, findings
+from spectralzoo.reports.sections import Section
+from spectralzoo.reports.summary import provenance, read_json, write_json
+from spectralzoo.workflows.classification.examples import Examples, read_examples
+from spectralzoo.workflows.classification.model import Model, fit
+from spectralzoo.workflows.classification.recipe import Recipe
+from spectralzoo.workflows.classification.results import (
+    PREDICTIONS,
+    REPORT,
+    STATISTICS,
+    Analysis,
+    Results,
+    design_note,
+    example_notes,
+    pooled,
+    probability_columns,
+    split_column,
+    write_predictions,
+    write_report,
+)
+from spectralzoo.workflows.classification.splits import make_folds
+from spectralzoo.workflows.inferer import load_weights
+from spectralzoo.workflows.store import OutputStore, file_sha256
+
+EXTERNAL_PREDICTIONS = "external_predictions.csv"
+
+_WEIGHTS, _FACTS = "model.pt", "training.json"
+
+# Entries that cannot change a training's weights.
+_ASIDE = {"input", "output_dir", "bundle_root", "cache", "external", "subgroups", "readers"}
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One model of a study: the recipe under `overlays`, and then with `entries` changed.
+
+    Attributes:
+        baseline: The arm to test this one against.
+        overlays: Files in the bundle's ``configs/``.
+        weights_of: Entries to set to the file of weights of an earlier arm, from the same fold.
+    """
+
+    name: str
+    entries: Mapping[str, Any] = field(default_factory=dict)
+    baseline: str | None = None
+    overlays: Sequence[str] = ()
+    weights_of: Mapping[str, str] = field(default_factory=dict)
+
+
+class Study:
+    """Trains each arm on each fold, and writes the report. A second run trains what is missing.
+
+    Args:
+        recipe: A ``train.json``.
+        analyses: They make the report's further sections.
+        external: A second table, on which each arm is scored by the mean of its folds' networks.
+        notes: Sentences to stand beside the finding.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        cases: CaseTable,
+        arms: Sequence[Arm],
+        analyses: Sequence[Analysis] = (),
+        external: CaseTable | None = None,
+        title: str = "Study",
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.recipe = recipe.where(classes=list(cases.classes))
+        self.cases, self.external = cases, external
+        self.arms = {arm.name: arm for arm in arms}
+        self.analyses, self.title, self.notes = analyses, title, notes
+        part = self.recipe.build()
+        self.store = OutputStore(Path(part("output_dir")))
+        self.folds = make_folds(cases, part("folds"), part("seed"))
+        self._weights: dict[tuple[str, int], Path] = {}
+        self._examples: dict[str, Examples] = {}
+        self._shared: dict[str, Examples] = {}
+
+    def run(self) -> None:
+        self._check()
+        self._examples = {name: self._read(name, self.cases) for name in self.arms}
+        unseen = (
+            {name: self._read(name, self.external) for name in self.arms} if self.external else {}
+        )
+        predictions, external = {}, {}
+        for name, examples in self._examples.items():
+            inside, outside, thresholds = [], [], []
+            for index in range(len(self.folds)):
+                self._train(name, index)
+                model, _ = self._trained(name, index)
+                inside.append(model.predict(examples))
+                outside += [model.predict(unseen[name]).probabilities] if unseen else []
+                thresholds.append(model.threshold)
+            predictions[name] = pooled(inside, self.folds)
+            if unseen:
+                external[name] = Predictions.at(
+                    np.mean(outside, axis=0), float(np.mean(thresholds))
+                )
+        self._report(predictions, external)
+
+    def _check(self) -> None:
+        """Refuse now what would otherwise stop the study after hours."""
+        self.store.check_replaceable(REPORT, STATISTICS, PREDICTIONS, EXTERNAL_PREDICTIONS)
+        if len(set(self.cases.labels[np.concatenate([fold.test for fold in self.folds])])) < 2:
+            raise InputError(
+                f"{self.cases.table.path}: the test cases have fewer than two classes; "
+                "add patients, or change the split."
+            )
+        if self.external and (shared := set(self.cases.files) & set(self.external.files)):
+            raise InputError(
+                f"{self.external.table.path}: {min(shared)} is in --input too; "
+                "delete the rows that the two tables share."
+            )
+        for name, arm in self.arms.items():
+            if not arm.weights_of:
+                self._recipe(name).build()("training")
+
+    def _recipe(self, name: str, fold: int | None = None) -> Recipe:
+        arm, recipe = self.arms[name], self.recipe
+        for overlay in arm.overlays:
+            recipe = recipe.under(overlay)
+        recipe = recipe.where(**arm.entries)
+        if fold is None:
+            return recipe
+        earlier = {entry: self._weights[other, fold] for entry, other in arm.weights_of.items()}
+        return recipe.where(**earlier, trial=f"{name}, fold {fold + 1}")
+
+    def _read(self, name: str, cases: CaseTable) -> Examples:
+        """An arm's examples, held once for all the arms that read the same."""
+        part = self._recipe(name).build()
+        examples = read_examples(cases, part("reader"), Path(part("cache")))
+        return self._shared.setdefault(digest(examples.keys, examples.labels.tolist()), examples)
+
+    def _train(self, name: str, index: int) -> None:
+        recipe, examples, fold = self._recipe(name, index), self._examples[name], self.folds[index]
+        settings = {key: value for key, value in recipe.entries.items() if key not in _ASIDE}
+        state = digest(
+            provenance(recipe.entries["_meta_"], None),
+            json.dumps(settings, sort_keys=True, default=_content),
+            *(
+                examples.keys,
+                examples.labels.tolist(),
+                fold.train.tolist(),
+                fold.validation.tolist(),
+            ),
+        )
+        store, title = OutputStore(self.store.root / "trainings"), f"{name}_fold{index + 1}"
+        with store.claim(folder_name([title]), digest(title)) as folder:
+            if folder.is_current(state):
+                logger.info("Up to date: %s", folder.path)
+            else:
+                logger.info("Training %s, fold %d of %d", name, index + 1, len(self.folds))
+                model, facts = fit(recipe, examples, fold)
+                with folder.replace(state) as empty:
+                    torch.save(model.network.cpu().state_dict(), empty / _WEIGHTS)
+                    write_json(empty / _FACTS, {**facts, "threshold": model.threshold})
+        self._weights[name, index] = folder.path / _WEIGHTS
+
+    def _trained(self, name: str, index: int) -> tuple[Model, Examples]:
+        examples, weights = self._examples[name], self._weights[name, index]
+        part = self._recipe(name, index).where(**{"validate#dataset": examples}).build()
+        model = Model(part("validate#evaluator"), read_json(weights.with_name(_FACTS))["threshold"])
+        load_weights(model.network, weights, model.evaluator.state.device)
+        return model, examples
+
+    def _report(
+        self, predictions: dict[str, Predictions], external: dict[str, Predictions]
+    ) -> None:
+        columns = {**split_column(self.cases, self.folds), **self._columns(predictions)}
+        write_predictions(self.store, self.cases, columns)
+        analyses = list(self.analyses)
+        if self.external:
+            write_predictions(
+                self.store, self.external, self._columns(external), EXTERNAL_PREDICTIONS
+            )
+            analyses.insert(0, partial(_external_section, self.external, external))
+        remarks = [note for examples in self._examples.values() for note in example_notes(examples)]
+        tests = [fold.test for fold in self.folds]
+        results = Results(
+            self.cases,
+            np.sort(np.concatenate(tests)),
+            predictions,
+            {name: arm.baseline for name, arm in self.arms.items() if arm.baseline},
+            tests,
+            self._trained,
+            [design_note(self.cases, self.folds), *self.notes, *dict.fromkeys(remarks)],
+        )
+        facts = provenance(self.recipe.entries["_meta_"], None)
+        write_report(self.store, self.title, results, analyses, facts)
+
+    def _columns(self, predictions: Mapping[str, Predictions]) -> dict[str, Any]:
+        return {
+            heading: cells
+            for name, found in predictions.items()
+            for heading, cells in probability_columns(
+                name, self.cases.classes, found.probabilities
+            ).items()
+        }
+
+
+def _external_section(
+    cases: CaseTable, predictions: Mapping[str, Predictions], results: Results
+) -> Section:
+    statistics = compare_models(cases.truth, predictions, results.baselines)
+    text = f"On {len(cases)} cases of another table. {findings.finding(statistics)}"
+    tables = [findings.score_table(statistics["models"])]
+    tables += [findings.comparison_table(statistics["comparisons"])] * bool(results.baselines)
+    picture = charts.roc_chart(cases.truth, predictions)
+    return Section("External test", [text], tables, [picture], {"external": statistics})
+
+
+def _content(value: object) -> str:
+    """A setting that JSON cannot hold; a file counts by what is in it."""
+    return file_sha256(value) if isinstance(value, Path) and value.is_file() else repr(value)

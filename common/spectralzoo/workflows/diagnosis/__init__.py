@@ -1,0 +1,1 @@
+"""What is particular to ``downstream_diagnosis``: its input, networks and arms."""
