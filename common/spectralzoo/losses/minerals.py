@@ -1,0 +1,48 @@
+"""The loss of I-MultiEncFusion-Net (equations 7 and 8)."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from spectralzoo.networks.minerals.hrnet import HRNet
+from spectralzoo.networks.precision import mixed_precision
+
+
+class MineralLoss(nn.Module):
+    """The sum of each material's Huber loss, plus that of a trained HRNet's features.
+
+    Args:
+        hrnet: It is frozen, and not called if `hr_weight` is 0.
+        delta: The error, in volume fraction, above which the Huber loss grows linearly.
+        knee: Above it an example's loss counts by its logarithm. The paper trains on one kind of
+            scan; in our mix, the blurred and noisy examples would drown the sharp ones.
+    """
+
+    def __init__(
+        self,
+        hrnet: HRNet,
+        huber_weight: float = 1.0,
+        hr_weight: float = 0.1,
+        delta: float = 0.1,
+        knee: float = 0.0003,
+        precision: str = "auto",
+    ) -> None:
+        super().__init__()
+        self.hrnet = hrnet.eval().requires_grad_(False)
+        self.huber_weight, self.hr_weight = huber_weight, hr_weight
+        self.delta, self.knee, self.precision = delta, knee, precision
+
+    def forward(self, fractions: Tensor, example: Mapping[str, Tensor]) -> Tensor:
+        truth = example["fractions"]
+        losses = self.huber_weight * truth.shape[1] * self._huber(fractions, truth)
+        if self.hr_weight:
+            with mixed_precision(truth.device, self.precision):
+                found, wanted = self.hrnet.features(fractions), self.hrnet.features(truth)
+            losses = losses + self.hr_weight * self._huber(found.float(), wanted.float())
+        return torch.log1p(losses / self.knee).mean()
+
+    def _huber(self, found: Tensor, wanted: Tensor) -> Tensor:
+        """Each example's mean, (batch,)."""
+        return functional.huber_loss(found, wanted, "none", self.delta).mean(dim=(1, 2, 3))

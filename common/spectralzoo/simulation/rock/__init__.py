@@ -1,0 +1,1 @@
+"""Simulated rock cores and their spectral micro-CT scans."""

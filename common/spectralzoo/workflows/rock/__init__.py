@@ -1,0 +1,1 @@
+"""What the configs of the sandstone bundle call."""
