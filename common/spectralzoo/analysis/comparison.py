@@ -33,7 +33,9 @@ class Truth:
 
     @property
     def patient_indices(self) -> Indices:
-        return np.unique(self.patients, return_inverse=True)[1]
+        """Numbered in the order of the cases, so that no resample depends on a name or a path."""
+        seen: dict[object, int] = {}
+        return np.array([seen.setdefault(name, len(seen)) for name in self.patients.tolist()])
 
 
 @dataclass(frozen=True)

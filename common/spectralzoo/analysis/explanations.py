@@ -58,6 +58,8 @@ def embed(features: Floats, seed: int = 0) -> Floats:
     """The t-SNE of features (cases, channels) in a plane, centred, with a mean square of 1."""
     from sklearn.manifold import TSNE
 
+    features = features - features.mean(axis=0)
+    features /= np.abs(features).max()  # Features that barely vary would crash scikit-learn.
     perplexity = min(30.0, (len(features) - 1) / 3)
     points = TSNE(perplexity=perplexity, max_iter=500, random_state=seed).fit_transform(features)
     points = points.astype(float) - points.mean(axis=0)

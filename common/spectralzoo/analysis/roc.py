@@ -70,8 +70,10 @@ def delong_p(labels: Indices, first: Floats, second: Floats, patients: Indices) 
 
     With one case a patient this is DeLong's test (Biometrics 44:837, 1988). Otherwise each
     patient's terms are summed before they are squared (Obuchowski, Biometrics 53:567, 1997).
-    NaN if a class has only one patient.
+    NaN for a single class, or if a class has only one patient.
     """
+    if labels.min() == labels.max():
+        return np.nan
     terms = _influence(labels, first) - _influence(labels, second)
     for label in np.unique(labels):
         members = labels == label

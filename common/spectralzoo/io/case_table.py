@@ -93,7 +93,7 @@ def read_cases(
         )
 
     names = [class_name(row.stated("label") or "") for row in table.rows]
-    classes = tuple(map(str, classes or _classes(table, names, positive)))
+    classes = tuple(map(class_name, classes or _classes(table, names, positive)))
     splits = None
     if any(row.stated("split") for row in table.rows):
         splits = tuple(_SPLITS.get(row["split"].casefold(), "") for row in table.rows)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from spectralzoo.analysis.comparison import Predictions, Truth
@@ -82,7 +81,7 @@ def attention_chart(
                 axes.set_title((titles if name is None else captions[name])[index], fontsize=8)
                 if name is not None:
                     hot = heat[name][index]
-                    alpha = 0.6 * np.sqrt(hot.clip(0, 1))
+                    alpha = 0.6 * (2 * hot).clip(0, 1)
                     axes.imshow(hot, cmap="turbo", vmin=0, vmax=1, alpha=alpha, aspect="auto")
     return picture
 
@@ -90,7 +89,7 @@ def attention_chart(
 def _unit_square(figure: Any, x_label: str, y_label: str) -> Any:
     limits = (-0.01, 1.01)
     axes = figure.add_subplot(xlim=limits, ylim=limits, xlabel=x_label, ylabel=y_label, aspect=1)
-    axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
+    axes.plot([0, 1], [0, 1], "-", color="0.8", linewidth=1)
     return axes
 
 

@@ -15,7 +15,9 @@ def finding(statistics: Mapping[str, Any]) -> str:
     """What was found, in a sentence or two that claim no more than the tests allow."""
     models, tests = statistics["models"], statistics["comparisons"]
     significant = [name for name, test in tests.items() if is_significant(test)]
-    if not tests:
+    if len(models) == 1:
+        sentences = [f"The AUROC is {estimate(next(iter(models.values())), 'auroc')}."]
+    elif not tests:
         sentences = [
             f"{name} has an AUROC of {estimate(models[name], 'auroc')}." for name in models
         ]

@@ -26,7 +26,9 @@ class EncoderBackbone(nn.Module):
 
     def __init__(self, encoder: nn.Module, channels: int, frozen: bool) -> None:
         super().__init__()
-        self.encoder = encoder.eval().requires_grad_(False) if frozen else encoder.eval()
+        self.encoder = encoder.eval()
+        for parameter in encoder.parameters():  # TorchScript has no call for all at once.
+            parameter.requires_grad_(not frozen)
         self.axes, taken, self.width = self._form()
         self.mix = nn.Conv3d(channels, taken, 1, bias=False)
         with torch.no_grad():

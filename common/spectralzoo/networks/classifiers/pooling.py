@@ -13,4 +13,6 @@ class PooledClassifier(nn.Module):
         self.head = nn.Linear(width, classes)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.head(self.feature_map(self.backbone(image)).mean(dim=(2, 3, 4)))
+        features = self.feature_map(self.backbone(image)).float().mean(dim=(2, 3, 4))
+        # Not a matrix product, which bf16 would round into ties between cases.
+        return (features[:, None] * self.head.weight).sum(dim=2) + self.head.bias

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from monai.engines import SupervisedEvaluator
 
 from spectralzoo.analysis.roc import best_threshold
-from spectralzoo.io.case_table import TEST, CaseTable
+from spectralzoo.io.case_table import TEST, CaseTable, class_name
 from spectralzoo.io.errors import InputError
 from spectralzoo.reports.summary import provenance
 from spectralzoo.workflows.classification.examples import (
@@ -16,7 +17,7 @@ from spectralzoo.workflows.classification.examples import (
     read_examples,
     read_usable_examples,
 )
-from spectralzoo.workflows.classification.model import Model, fit
+from spectralzoo.workflows.classification.model import UNFINISHED, Model, fit
 from spectralzoo.workflows.classification.recipe import Recipe
 from spectralzoo.workflows.classification.results import (
     METRICS,
@@ -49,42 +50,47 @@ def train(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis] = ()) -
     """
     recipe = recipe.where(classes=list(cases.classes))
     part = recipe.build()
-    store = _store(part("output_dir"), PREDICTIONS, METRICS, REPORT)
-    entries = {name: part(name) for name in ("classes", *part("exported"))}
-    # Built before any work is done, because each of them refuses bad settings.
-    export = BundleExport(part("training").export.network, part("bundle_root"), store.root, entries)
+    store = _store(part("output_dir"), PREDICTIONS, METRICS, REPORT, UNFINISHED)
+    exporter = partial(BundleExport, bundle_root=part("bundle_root"), output_dir=store.root)
+    exporter(part("training").export.network, entries={})  # Each refuses bad settings when built.
     folds = make_folds(cases, part("folds"), part("seed"))
     examples = read_examples(cases, part("reader"), Path(part("cache")))
 
-    by_fold = []
-    for number, fold in enumerate(folds, start=1):
-        model, facts = fit(recipe.where(trial=f"fold {number}"), examples, fold)
+    first, facts = fit(recipe.where(trial="fold 1"), examples, folds[0], store)
+    by_fold = [first.predict(examples)]
+    for number, fold in enumerate(folds[1:], start=2):
+        model, _ = fit(recipe.where(trial=f"fold {number}"), examples, fold, store)
         by_fold.append(model.predict(examples))
-        if number == 1:
-            explained = model
-    found, scored = pooled(by_fold, folds), np.sort(np.concatenate([f.test for f in folds]))
-    notes = [design_note(cases, folds), *example_notes(examples)]
+    final, found = first, pooled(by_fold, folds)
     if len(folds) > 1:
-        everything = with_validation(cases, scored, scored[:0], part("seed"))
-        model, facts = fit(recipe.where(trial="all cases"), examples, everything)
-        model.threshold = best_threshold(cases.labels, found.probabilities)
-    if not len(scored):
-        scored = folds[0].validation
-        notes.append("With no test cases, these scores are of the validation cases, and flatter.")
+        rows = np.arange(len(cases))
+        everything = with_validation(cases, rows, rows[:0], part("seed"))
+        final, facts = fit(recipe.where(trial="all cases"), examples, everything, store)
+        final.threshold = best_threshold(cases.labels, found.probabilities)
 
-    entries["threshold"] = model.threshold
-    export.network = model.network
-    export.save({**facts, "classes": ", ".join(cases.classes), "threshold": model.threshold})
+    entries = {name: part(name) for name in ("classes", *part("exported"))}
+    threshold = {"threshold": final.threshold}
+    export = exporter(final.network, entries=entries | threshold)
+    export.save({**facts, "classes": ", ".join(cases.classes), **threshold})
+    (store.root / UNFINISHED).unlink()
     logger.info("The trained bundle is %s", export.target)
+
     columns = probability_columns("probability", cases.classes, found.probabilities)
     write_predictions(store, cases, {**split_column(cases, folds), **columns})
-    tests = [folds[0].test if len(folds) > 1 else scored]
+    tests, notes = [fold.test for fold in folds], [design_note(cases, folds)]
+    if not len(tests[0]):
+        tests = [folds[0].validation]
+        notes.append("With no test cases, these scores are of the validation cases, and flatter.")
     results = Results(
-        cases, scored, {_NAME: found}, {}, tests, lambda *_: (explained, examples), notes
+        cases,
+        np.sort(np.concatenate(tests)),
+        {_NAME: found},
+        tests=tests[:1],
+        trained=lambda *_: (first, examples),
+        notes=[*notes, *example_notes(examples)],
     )
     made_by = provenance(recipe.entries["_meta_"], export.target / "models" / "model.pt")
-    facts = {**made_by, "threshold": model.threshold}
-    write_report(store, "Training", results, analyses, facts, METRICS)
+    write_report(store, "Training", results, analyses, made_by | threshold, METRICS)
 
 
 def evaluate(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis] = ()) -> None:
@@ -116,7 +122,7 @@ def infer(recipe: Recipe, cases: CaseTable) -> None:
     store = _store(part("output_dir"), PREDICTIONS)
     model = _trained_model(part("evaluator"), part("threshold"))
     examples, failures = read_usable_examples(cases, part("reader"), Path(part("cache")))
-    classes = list(map(str, part("classes")))
+    classes = list(map(class_name, part("classes")))
     probabilities = np.full((len(cases), len(classes)), np.nan)
     if len(examples):
         usable = np.setdiff1d(np.arange(len(cases)), list(failures))

@@ -39,16 +39,17 @@ class Attention:
         cases = results.cases
         rows = _first_of_each_class(results.tests[0], cases.labels)
         is_binary = len(cases.classes) == 2
+        targets = 1 if is_binary else cases.labels[rows]
         heat, captions = {}, {}
         for name in names:
             model, examples = results.trained(name, 0)
             shown = examples.subset(rows)
             volumes = [shown[n][self.image][0].float().numpy() for n in range(len(rows))]
             maps = model.grad_cam(shown, self.layer, volumes[0].shape, 1 if is_binary else None)
-            heat[name] = maps.numpy().reshape(len(rows), -1, *maps.shape[-2:])
-            stated = results.predictions[name].probabilities[
-                rows, 1 if is_binary else cases.labels[rows]
-            ]
+            stated = results.predictions[name].probabilities[rows, targets]
+            # Or a clear negative's faintest speck would glow like a lesion.
+            stack = maps.numpy().reshape(len(rows), -1, *maps.shape[-2:])
+            heat[name] = stack * stated[:, None, None, None]
             captions[name] = [f"p = {p:.2f}" for p in stated]
         # The slice that the models together find hottest; of equals, the middle one.
         warmth = sum(maps.max(axis=(2, 3)) for maps in heat.values())
@@ -65,8 +66,8 @@ class Attention:
         )
         subject = f"the label {cases.classes[1]}" if is_binary else "each case's own label"
         text = (
-            f"Grad-CAM for the first test cases of each class. Red is the strongest evidence for "
-            f"{subject} within that case, however weak; p is its probability."
+            f"Grad-CAM for the first test cases of each class. Red is strong evidence for "
+            f"{subject}. Each map is scaled so that its peak is p, the probability of that label."
         )
         return Section(self.title, [text], pictures=[picture])
 
@@ -94,7 +95,7 @@ class Embedding:
         for name in _names(results, self.models):
             model, examples = results.trained(name, 0)
             features = model.features(examples.subset(rows), self.layer)
-            if np.ptp(features, axis=0).any():
+            if np.ptp(features, axis=0).max() > 0:
                 points[name] = embed(features)
         if not points:
             return None

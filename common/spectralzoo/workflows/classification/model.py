@@ -19,8 +19,11 @@ from spectralzoo.io.errors import InputError
 from spectralzoo.workflows.classification.examples import Batch, Examples, batches
 from spectralzoo.workflows.classification.recipe import Recipe
 from spectralzoo.workflows.classification.splits import Fold
+from spectralzoo.workflows.store import OutputStore
 from spectralzoo.workflows.training.budget import Budget
 from spectralzoo.workflows.training.run import Training
+
+UNFINISHED = "unfinished.pt"
 
 # Between validations that choose nothing, and are only logged.
 _QUIET_STEPS = 250
@@ -103,14 +106,21 @@ class Model:
 
 @dataclass
 class KeptWeights:
-    """Holds the weights that a training chooses, in the place of a bundle on disk."""
+    """Holds the weights that a training chooses, in the place of a bundle on disk.
+
+    With a `store`, they are also written to its ``unfinished.pt``, for a training that is cut off.
+    """
 
     network: nn.Module
+    store: OutputStore | None = None
     state: Mapping[str, Tensor] = field(default_factory=dict)
     facts: Mapping[str, Any] = field(default_factory=dict)
 
     def save(self, facts: Mapping[str, Any]) -> None:
         self.state, self.facts = deepcopy(self.network.state_dict()), facts
+        if self.store is not None:
+            with self.store.publish(UNFINISHED) as path, path.open("wb") as file:
+                torch.save(self.state, file)
 
 
 def classifier_training(
@@ -144,13 +154,16 @@ def classifier_training(
     )
 
 
-def fit(recipe: Recipe, examples: Examples, fold: Fold) -> tuple[Model, Mapping[str, Any]]:
+def fit(
+    recipe: Recipe, examples: Examples, fold: Fold, store: OutputStore | None = None
+) -> tuple[Model, Mapping[str, Any]]:
     """Train a new network by a ``train.json``; return it with the facts of its training."""
     validation = examples.subset(fold.validation)
     data = {"train#dataset": examples.subset(fold.train), "validate#dataset": validation}
     part = recipe.where(**data).build()
     torch.manual_seed(part("seed"))
     model, training = Model(part("validate#evaluator")), part("training")
+    training.export.store = store
     training.run(part("train#trainer"), model.evaluator)
     model.network.load_state_dict(training.export.state)
     model.threshold = roc.best_threshold(validation.labels, model.predict(validation).probabilities)

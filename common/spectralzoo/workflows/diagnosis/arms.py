@@ -27,9 +27,9 @@ def study_arms(
     first network's reference.
     """
     networks, bases = listed(network), listed(basis)
-    kinds = [kind for kind in listed(images) if kind != "sect"]
-    if not (networks and bases and kinds):
-        raise InputError("A study needs a --network, a --basis, and --images besides sect.")
+    kinds = [kind for kind in listed(images) if kind != "sect"] or ["mdi"]
+    if not (networks and bases):
+        raise InputError("A study needs a --network and a --basis; leave the flags out for ours.")
     arms = [
         arm
         for name in networks

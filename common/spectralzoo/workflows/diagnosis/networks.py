@@ -45,7 +45,7 @@ def classifier(
             ) from error
         width = backbone.width
     elif network == "compact":
-        backbone = SlabBackbone(channels, centred=region != "whole")
+        backbone = SlabBackbone(channels, centred=region == "lesion")
         width = backbone.width
     else:
         backbone, width = _PUBLISHED[network](channels)

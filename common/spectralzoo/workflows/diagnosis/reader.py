@@ -1,6 +1,7 @@
 """Turn a row of the table into the views that a classifier may be given."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -21,13 +22,14 @@ from spectralzoo.io.scan import Scan
 from spectralzoo.io.tables import Row
 from spectralzoo.physics.energies import Energy
 from spectralzoo.transforms.views import lesion_view, whole_view
-from spectralzoo.workflows.decomposer import MaterialMapper
+from spectralzoo.workflows.decomposer import MaterialMapper, patient_basis
 from spectralzoo.workflows.store import file_sha256
 
 #: (slices, rows, columns) of a view, unless ``--size`` gives them.
-SIZES = {"lesion": (3, 32, 32), "whole": (24, 64, 64)}
+SIZES = {"lesion": (3, 32, 32), "whole": (24, 64, 64), "lungs": (24, 64, 64)}
 
 _WIDEST_CROP_MM = 150.0
+_SAMPLED_SCANS = 5
 _HELD_VOXELS = 128 << 20
 
 
@@ -38,6 +40,20 @@ def region_of(region: str, cases: CaseTable) -> str:
     return "lesion" if any(map(locates_lesion, cases.rows)) else "whole"
 
 
+def size_of(size: Sequence[int] | None, region: str, cases: CaseTable) -> Sequence[int] | None:
+    """Settle a missing `size`, so that a table of small images is not enlarged for nothing."""
+    if size is not None or (region := region_of(region, cases)) not in ("whole", "lungs"):
+        return size
+    shapes = []
+    for row in cases.rows[:: max(1, len(cases) // _SAMPLED_SCANS)]:
+        with suppress(InputError):  # Reported later, with the other rows that cannot be read.
+            shapes.append(
+                find_cases(row.path("image"), series=row.stated("series")).cases[0].open().shape
+            )
+    usual = np.median(shapes or [SIZES[region]], axis=0)
+    return np.clip(usual, (1, 16, 16), SIZES[region]).astype(int).tolist()
+
+
 class ViewReader:
     """Gives ``hu`` and ``inside``, and where they are asked for, ``fractions`` and ``lung``.
 
@@ -45,7 +61,7 @@ class ViewReader:
 
     Args:
         region: ``lesion`` for a box of `size` voxels of `voxel_mm`; ``whole`` for the central
-            `share` of the scan's width, resized to `size`.
+            `share` of the scan's width, resized to `size`; ``lungs`` for that with a mask.
         images: Material maps are made if this is ``mdi`` or ``both``.
         decomposition: ``mmdx_decomposition``'s weights.
     """
@@ -56,15 +72,14 @@ class ViewReader:
         size: Sequence[int] | None,
         voxel_mm: Sequence[float],
         share: float,
-        lungs: bool,
         images: str,
         basis: str | Path,
         decomposition: str | Path,
         device: str | torch.device = "cpu",
     ) -> None:
         if region not in SIZES:
-            raise InputError(f"--region is auto, lesion or whole, not '{region}'.")
-        self.region, self.share, self.lungs = region, share, lungs
+            raise InputError(f"--region is auto, lesion, whole or lungs, not '{region}'.")
+        self.region, self.share, self.lungs = region, share, region == "lungs"
         self.size = _triple("size", SIZES[region] if size is None else size, (int,), "3,32,32")
         self.voxel_mm = _triple("voxel_mm", voxel_mm, (int, float), "1,0.625,0.625")
         if not 0.1 <= share <= 1:
@@ -85,9 +100,14 @@ class ViewReader:
         notes, is_crop = list(scan.notes), _width_mm(scan) < _WIDEST_CROP_MM
         energy = _energy(row, scan) if self.has_maps else None
         channels = partial(self._channels, scan, energy)
-        if self.region == "whole":
+        if self.region != "lesion":
             view = whole_view(scan, slices, channels, self.size, self.share)
             inside = torch.ones_like(view[:1], dtype=torch.bool)
+            if is_crop:
+                notes.append(
+                    "A crop is resized as a whole, which shows a network how large it was; "
+                    "--region lesion reads a box of fixed size."
+                )
         else:
             centre = lesion_position(row)
             if centre is None and not is_crop:
@@ -117,11 +137,9 @@ class ViewReader:
     def _settings(self) -> str:
         maps = None
         if self.has_maps:
-            basis = self._mapper.basis
+            basis = patient_basis(self.basis)
             maps = file_sha256(self.decomposition), basis.materials, basis.pair_hu.tolist()
-        return digest(
-            __version__, self.region, self.size, self.voxel_mm, self.share, self.lungs, maps
-        )
+        return digest(__version__, self.region, self.size, self.voxel_mm, self.share, maps)
 
     def _channels(self, scan: Scan, energy: Energy | None, hu: Tensor) -> Tensor:
         parts = [hu]

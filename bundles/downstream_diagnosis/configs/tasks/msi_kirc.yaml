@@ -1,0 +1,9 @@
+# Microsatellite instability, high or low, in clear cell renal carcinoma.
+# Needs TCGA-KIRC: scans from TCIA, and labels from the Genomic Data Commons.
+# We have not run it on that collection.
+network: densenet121
+images: mdi
+basis: oncology
+region: whole
+size: [48, 128, 128]
+schedule: paper
