@@ -128,6 +128,39 @@ def test_a_trained_bundle_gives_the_same_probabilities_with_no_further_flag(run,
     assert [float(row["probability"]) for row in found] == pytest.approx(expected, abs=0.01)
 
 
+def test_weights_bring_their_bundles_settings_but_never_its_code(
+    run_config, run, planted, tmp_path
+):
+    rows = [{**row, "label": ["no", "yes"][row["label"]]} for row in planted]
+    bundle = run("train", rows, **QUICK) / "bundle"
+    weights = bundle / "models/model.pt"
+    metrics = read_json(run("evaluate", rows[:8], weights=weights, threshold=0.9) / "metrics.json")
+    assert (metrics["auroc"], metrics["threshold"], list(metrics["classes"])) == (
+        1,
+        0.9,
+        ["no", "yes"],
+    )
+    (bundle / "configs/inference.json").write_text('{"size": ["$1 + 1", 24, 24]}')
+    flags = {"input": tmp_path / "evaluate.csv", "output_dir": tmp_path, "weights": weights}
+    assert "its own bundle" in run_config("downstream_diagnosis/inference", **flags).error
+
+
+def test_the_configs_agree_on_their_defaults():
+    train, study, inference, evaluate = (
+        read_json(BUNDLE / f"configs/{name}.json")
+        for name in ("train", "study", "inference", "evaluate")
+    )
+    wiring = {"imports", "cases", "initialize", "run"}
+    for first, second, others in [
+        (train, study, {"images"}),
+        (inference, evaluate, set()),
+        (train, inference, {"weights", "region", "batch_size", "model", "recipe"}),
+    ]:
+        assert {
+            key for key in first.keys() & second.keys() if first[key] != second[key]
+        } - wiring == others
+
+
 def test_three_classes_and_early_stopping(run, planted, shared_store):
     rows = [
         {**row, "label": "b" if row["label"] else "ac"[n % 4 // 2]} for n, row in enumerate(planted)

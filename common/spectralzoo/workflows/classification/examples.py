@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -52,9 +52,12 @@ class Examples(Dataset[Batch]):
         return {**tensors, "label": torch.tensor(self.labels[index])}
 
     def subset(self, rows: Indices) -> "Examples":
-        parts = ([part[row] for row in rows] for part in (self.items, self.keys, self.notes))
-        items, keys, notes = parts
-        return Examples(items, self.labels[rows], keys, notes)  # type: ignore[arg-type]
+        return Examples(
+            [self.items[row] for row in rows],
+            self.labels[rows],
+            [self.keys[row] for row in rows],
+            [self.notes[row] for row in rows],
+        )
 
     def note_counts(self) -> dict[str, int]:
         """How many cases have each note."""
@@ -76,7 +79,10 @@ def read_usable_examples(
     cache.mkdir(parents=True, exist_ok=True)
     items: list[Batch | Path] = []
     keys, notes, failures, held_bytes = [], [], {}, 0
-    for index, row in enumerate(_with_progress(cases.rows)):
+    # The bar shows only on a terminal: elsewhere, a refusal must stay one line.
+    for index, row in enumerate(
+        tqdm(cases.rows, "Reading", unit="case", disable=None, leave=False)
+    ):
         try:
             path = cache / f"{reader.key(row)}.pt"
             tensors, remarks = _load(path) if path.exists() else _save(reader(row), path)
@@ -141,11 +147,6 @@ class PrepareCases(PrepareBatch):
     ) -> tuple[Tensor, Tensor, tuple[Tensor, ...], dict[str, Any]]:
         first, *others = (batchdata[key].to(device) for key in self.keys)
         return first, batchdata["label"].to(device), tuple(others), {}
-
-
-def _with_progress(rows: Sequence[Row]) -> Iterator[Row]:
-    """A bar that shows only on a terminal: elsewhere, a refusal must stay one line."""
-    yield from tqdm(rows, desc="Reading", unit="case", disable=None, leave=False)
 
 
 def _save(example: dict[str, Any], path: Path) -> tuple[Batch, list[str]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from spectralzoo.analysis.explanations import cluster_scores, embed
 from spectralzoo.analysis.roc import Indices
+from spectralzoo.io.errors import InputError
 from spectralzoo.reports import charts
 from spectralzoo.reports.sections import Section, TextTable
 from spectralzoo.workflows.classification.results import Results
@@ -31,6 +32,11 @@ class Attention:
     window: Sequence[float] | None = None
     models: Sequence[str] | None = None
     title: str = "Where the networks look"
+
+    def __post_init__(self) -> None:
+        ends = np.asarray((0, 1) if self.window is None else self.window)
+        if ends.shape != (2,) or ends.dtype.kind not in "if" or ends[0] >= ends[1]:
+            raise InputError(f"--window takes two ends, such as -160,240; not {self.window}.")
 
     def __call__(self, results: Results) -> Section | None:
         names = _names(results, self.models)

@@ -91,7 +91,7 @@ class ViewReader:
 
     def key(self, row: Row) -> str:
         case = self._case(row)
-        mask = row.stated("mask") and (row["mask"], fingerprint([row.path("mask")]))
+        mask = row.stated("mask") and (str(row.path("mask")), fingerprint([row.path("mask")]))
         cells = [row.stated(column) for column in (*POSITION, "kvp")]
         return digest(self._settings, case.identity, case.fingerprint, mask, cells)
 
