@@ -61,6 +61,7 @@ def test_noise_is_that_of_counting_photons():
     assert np.isfinite(SimulatedRawData([disc], HELIX.geometry(), 1).read(VIEWS[:2])).all()
 
 
+@pytest.mark.filterwarnings("ignore:builtin type:DeprecationWarning")
 def test_a_real_scan_agrees_with_rtk(shared_data):
     from tests.physics.rtk_peer import rtk_projector
 

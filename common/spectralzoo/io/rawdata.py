@@ -49,12 +49,19 @@ class Placement:
 def open_lesion(path: Path, mask: Path, placement: Placement) -> tuple[StoredRawData, Lesion]:
     """Raw data, and a lesion that lies in its scanned range."""
     lesion = read_mask(mask)
+    return open_rawdata(path, lesion, mask, placement), lesion
+
+
+def open_rawdata(
+    path: Path, lesion: Lesion, mask: Path | None, placement: Placement
+) -> StoredRawData:
+    """Raw data that holds `lesion`, which was read from `mask` if it has a file."""
     path = _file_within(path)
     rawdata: StoredRawData
     if path.is_dir():
-        grid = read_volume_header(mask).grid
-        centre = box_corners(grid.shape, grid.index_to_lps).mean(axis=0)[:2].tolist()
-        rawdata = CtPdRawData(path, placement.axis_mm or centre, placement.scanner_axes)
+        rawdata = CtPdRawData(
+            path, placement.axis_mm or _centre(mask, path), placement.scanner_axes
+        )
     elif path.name.lower().endswith((".nii", ".nii.gz")):
         rawdata = NiftiRawData(path)
     else:
@@ -66,11 +73,11 @@ def open_lesion(path: Path, mask: Path, placement: Placement) -> tuple[StoredRaw
     low, high = geometry.centres[:, 1].min(), geometry.centres[:, 1].max()
     if not low <= z <= high or np.hypot(x, y) > geometry.field_of_view_mm / 2:
         raise InputError(
-            f"{mask}: the lesion, at z = {z:.0f} mm and {np.hypot(x, y):.0f} mm from the axis, is "
-            f"outside the scanned range of {path} (z from {low:.0f} to {high:.0f} mm, within "
+            f"{mask or path}: the lesion (z = {z:.0f} mm, {np.hypot(x, y):.0f} mm from the axis) "
+            f"is outside the scanned range of {path} (z from {low:.0f} to {high:.0f} mm, within "
             f"{geometry.field_of_view_mm / 2:.0f} mm); give a mask drawn on this scan's own CT."
         )
-    return rawdata, lesion
+    return rawdata
 
 
 def rawdata_fingerprint(path: Path) -> str:
@@ -149,6 +156,14 @@ def _with_mask(scan: Case[Scan], mask: Path | None) -> Case[tuple[Scan, Path | N
         fingerprint=digest(scan.fingerprint, fingerprint([mask] if mask else [])),
         opener=lambda: (scan.open(), mask),
     )
+
+
+def _centre(mask: Path | None, rawdata: Path) -> list[float]:
+    """The (x, y) of the centre of the image on which the mask was drawn."""
+    if mask is None:
+        raise InputError(f"{rawdata}: with no mask, its axis is unknown; add --axis_mm X,Y.")
+    grid = read_volume_header(mask).grid
+    return box_corners(grid.shape, grid.index_to_lps).mean(axis=0)[:2].tolist()
 
 
 def _refuse_shared_mask(mask: Path | None, cohort: Path) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from spectralzoo.physics.helix import Doubles, Geometry, Indices
@@ -33,12 +34,11 @@ class WholeViews:
         raise NotImplementedError
 
     def read_elements(self, views: Indices, rows: Indices, channels: Indices) -> Floats:
-        whole = self.read(views)
-        return whole[np.arange(len(views))[:, None, None], rows[:, :, None], channels[:, None]]
+        return _taken(self.read(views), rows, channels)
 
 
 @dataclass(frozen=True)
-class Shadow(WholeViews):
+class Shadow:
     """A lesion's mask as raw data, so that a window can cut it as it cuts the line integrals."""
 
     lesion: Lesion
@@ -46,6 +46,9 @@ class Shadow(WholeViews):
 
     def read(self, views: Indices) -> Floats:
         return self.lesion.shadow(self.geometry[views]).astype(np.float32)
+
+    def read_elements(self, views: Indices, rows: Indices, channels: Indices) -> Floats:
+        return _taken(self.lesion.shadow(self.geometry[views]), rows, channels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,10 +69,6 @@ class FollowingCrop:
     channels: int = 40
     step_mm: float = 1.0
     averaged: int = 4
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.views, self.rows, self.channels
 
     def cut(self, rawdata: RawData, lesion: Lesion) -> Floats:
         """Line integrals (views, rows, channels). Of the mask, only the centroid is used."""
@@ -99,8 +98,10 @@ class FollowingCrop:
         order = np.argsort(directions)
         wanted = first + np.pi * (np.arange(count) + 0.5) / count
         views = order[np.rint(np.interp(wanted, directions[order], np.arange(len(z)))).astype(int)]
-        rows, _ = geometry[views].landing(centre[None])
-        if rows.min() < -0.5 or rows.max() > geometry.detector.rows - 0.5:
+        places = np.hstack(geometry[views].landing(centre[None])) + 0.5
+        if (places < 0).any() or (
+            places > (geometry.detector.rows, geometry.detector.channels)
+        ).any():
             raise ValueError("the lesion is not on the detector for half a turn")
         return views
 
@@ -129,10 +130,6 @@ class Reduction:
     field_of_view_mm: float = 387.0
     every: int = 8
 
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.views, self.rows, self.channels
-
     def cut(self, rawdata: RawData, lesion: Lesion) -> Floats:
         """Line integrals (views, rows, channels)."""
         geometry = rawdata.geometry
@@ -148,6 +145,11 @@ class Reduction:
 
 
 Window = FollowingCrop | Reduction
+
+
+def _taken(views: NDArray[np.number], rows: Indices, channels: Indices) -> Floats:
+    own_view = np.arange(len(views))[:, None, None]
+    return views[own_view, rows[:, :, None], channels[:, None]].astype(np.float32)
 
 
 def _span(places: Doubles, size: int) -> tuple[Indices, Doubles]:

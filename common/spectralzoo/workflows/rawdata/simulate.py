@@ -52,16 +52,14 @@ def attenuation_volume(scan: Scan) -> Volume:
     return Volume.upright(values, scan.index_to_lps[:, [1, 2, 0, 3]])
 
 
-def lesion_in(scan: Scan, mask: Path) -> Lesion:
-    """The lesion of `mask`, which may have any grid but must lie in the scan."""
-    lesion = read_mask(mask)
+def check_inside(scan: Scan, lesion: Lesion, origin: Path | str) -> None:
+    """Refuse a lesion, whose mask may have any grid, if its centre lies outside the scan."""
     index = np.linalg.solve(scan.index_to_lps, [*lesion.centre, 1])[:3]
     if (index < -0.5).any() or (index > np.array(scan.shape) - 0.5).any():
         raise InputError(
-            f"{mask}: the lesion is outside the scanned range of {scan.source}; "
+            f"{origin}: the lesion is outside the scanned range of {scan.source}; "
             "give a mask drawn on that scan."
         )
-    return lesion
 
 
 def blocks(views: range, name: str) -> Iterator[Indices]:
@@ -86,7 +84,9 @@ class SimulateJob:
 
     def __call__(self, case: Case[tuple[Scan, Path | None]], folder: Path) -> dict[str, Any]:
         scan, mask = case.open()
-        lesion = lesion_in(scan, mask) if mask else None
+        lesion = None
+        if mask is not None:
+            check_inside(scan, lesion := read_mask(mask), mask)
         volume = attenuation_volume(scan)
         helix = helix_around(volume, self.scanner)
         if lesion:
