@@ -85,3 +85,10 @@ def test_the_loss_is_hubers_by_material_plus_the_features():
     both = MineralLoss(hrnet, knee=1)
     assert both(found, truth) > huber
     assert both(truth["fractions"], truth) == 0
+
+
+def test_nothing_pushes_on_a_mineral_that_is_rightly_absent():
+    truth = {"fractions": torch.tensor([0.5, 0.5, 0]).view(1, 3, 1, 1).expand(1, 3, 16, 16)}
+    found = torch.tensor([0.7, 0.3, 0]).view(1, 3, 1, 1).repeat(1, 1, 16, 16).requires_grad_()
+    MineralLoss(HRNet(3))(found, truth).backward()
+    assert found.grad[0].flatten(1).any(dim=1).tolist() == [True, True, False]

@@ -26,7 +26,7 @@ class MineralLoss(nn.Module):
         huber_weight: float = 1.0,
         hr_weight: float = 0.1,
         delta: float = 0.1,
-        knee: float = 0.0003,
+        knee: float = 0.00015,
         precision: str = "auto",
     ) -> None:
         super().__init__()
@@ -39,10 +39,23 @@ class MineralLoss(nn.Module):
         losses = self.huber_weight * truth.shape[1] * self._huber(fractions, truth)
         if self.hr_weight:
             with mixed_precision(truth.device, self.precision):
-                found, wanted = self.hrnet.features(fractions), self.hrnet.features(truth)
+                found = self.hrnet.features(_within_face(fractions))
+                wanted = self.hrnet.features(truth)
             losses = losses + self.hr_weight * self._huber(found.float(), wanted.float())
         return torch.log1p(losses / self.knee).mean()
 
     def _huber(self, found: Tensor, wanted: Tensor) -> Tensor:
         """Each example's mean, (batch,)."""
         return functional.huber_loss(found, wanted, "none", self.delta).mean(dim=(1, 2, 3))
+
+
+def _within_face(fractions: Tensor) -> Tensor:
+    """The same values, with a gradient that only trades among the materials that are present.
+
+    The networks let gradients through to absent materials. Huber's is 0 there once they are right,
+    but the features' is not, and would drive their scores down without end.
+    """
+    is_present = (fractions > 0).float()
+    change = (fractions - fractions.detach()) * is_present
+    mean = change.sum(dim=1, keepdim=True) / is_present.sum(dim=1, keepdim=True)
+    return fractions.detach() + change - mean * is_present

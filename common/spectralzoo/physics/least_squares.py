@@ -4,11 +4,11 @@ from itertools import combinations
 
 import numpy as np
 import torch
+from numba import njit
 from numpy.typing import NDArray
 from torch import Tensor
 
 MAX_MATERIALS = 10
-_CHUNK_VALUES = 1 << 19
 
 
 class ConstrainedLeastSquares:
@@ -32,25 +32,16 @@ class ConstrainedLeastSquares:
             for size in range(1, min(materials, bins + 1) + 1)
             for face in combinations(range(materials), size)
         ]
-        self._solvers = torch.from_numpy(np.stack([_solver(corners, face) for face in faces]))
-        self._corners = torch.from_numpy(corners)
+        self._solvers = np.stack([_solver(corners, face) for face in faces])
+        self._corners = corners
 
     def __call__(self, images: Tensor) -> Tensor:
         """Fractions (batch, materials, rows, columns) of images (batch, bins, rows, columns)."""
-        voxels = images.movedim(1, -1)
-        flat = voxels.reshape(-1, voxels.shape[-1]).cpu()
-        size = max(_CHUNK_VALUES // self._solvers[..., 0].numel(), 64)
-        fractions = torch.cat([self._solve(chunk) for chunk in flat.split(size)])
-        return fractions.to(images.device).reshape(*voxels.shape[:-1], -1).movedim(-1, 1)
-
-    def _solve(self, voxels: Tensor) -> Tensor:
         # In float64, as the bins are almost collinear and rounding would pick the wrong face.
-        points = ((voxels.numpy() - self._centre) / self._spread).T
-        lifted = torch.from_numpy(np.vstack([points, np.ones(len(voxels))]))
-        candidates = self._solvers @ lifted
-        errors = (self._corners.T @ candidates - lifted[:-1]).square().sum(dim=1)
-        errors.masked_fill_(candidates.amin(dim=1) < 0, torch.inf)
-        return candidates[errors.min(dim=0).indices, :, torch.arange(len(voxels))].float()
+        points = (images.movedim(1, -1).numpy(force=True) - self._centre) / self._spread
+        flat = np.ascontiguousarray(points.reshape(-1, points.shape[-1]))
+        fractions = torch.from_numpy(_best_faces(flat, self._solvers, self._corners))
+        return fractions.to(images.device).view(*points.shape[:-1], -1).movedim(-1, 1)
 
 
 def noise_by_bin(images: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -78,3 +69,33 @@ def _solver(corners: NDArray[np.float64], face: tuple[int, ...]) -> NDArray[np.f
     solver[first] = -solver.sum(axis=0)
     solver[first, -1] += 1
     return solver
+
+
+@njit(cache=True)
+def _best_faces(
+    points: NDArray[np.float64], solvers: NDArray[np.float64], corners: NDArray[np.float64]
+) -> NDArray[np.float32]:
+    materials, bins = corners.shape
+    fractions, candidate = np.zeros((len(points), materials), np.float32), np.empty(materials)
+    for voxel in range(len(points)):
+        least_error = np.inf
+        for face in range(len(solvers)):
+            for material in range(materials):
+                share = solvers[face, material, bins]
+                for index in range(bins):
+                    share += solvers[face, material, index] * points[voxel, index]
+                if share < 0:
+                    break
+                candidate[material] = share
+            else:
+                error = 0.0
+                for index in range(bins):
+                    residual = -points[voxel, index]
+                    for material in range(materials):
+                        residual += candidate[material] * corners[material, index]
+                    error += residual * residual
+                if error < least_error:
+                    least_error = error
+                    for material in range(materials):
+                        fractions[voxel, material] = candidate[material]
+    return fractions

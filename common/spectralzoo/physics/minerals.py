@@ -90,11 +90,13 @@ class GreyScale:
     """``gain * value + offset`` for each bin, which turns one scanner's values into another's.
 
     Attributes:
+        void: What empty space comes out as.
         misfit: The largest relative error that remains for any mineral in any bin.
     """
 
     gain: NDArray[np.float64]
     offset: NDArray[np.float64]
+    void: NDArray[np.float64]
     misfit: float
 
     @classmethod
@@ -107,4 +109,5 @@ class GreyScale:
         above_void = target[1:] - target[0]
         ratios = (source[1:] - source[0]) / above_void
         gain = 1 / np.average(ratios, axis=0, weights=above_void**-2.0)
-        return cls(gain, target[0] - gain * source[0], float(np.abs(gain * ratios - 1).max()))
+        misfit = float(np.abs(gain * ratios - 1).max())
+        return cls(gain, target[0] - gain * source[0], target[0], misfit)

@@ -12,7 +12,10 @@ from spectralzoo.physics.minerals import GreyScale
 
 
 class RescaleBinsd(MapTransform):
-    """Bring a calibrated scanner's grey values to those that the method expects."""
+    """Bring a calibrated scanner's grey values to those that the method expects.
+
+    A voxel that is 0 in every bin is the padding around a reconstruction, and becomes air.
+    """
 
     def __init__(self, scale: GreyScale | None, keys: str = "image") -> None:
         super().__init__(keys)
@@ -22,11 +25,12 @@ class RescaleBinsd(MapTransform):
         slab = dict(data)
         if self.scale is not None:
             for key in self.key_iterator(slab):
-                gain, offset = (
+                gain, offset, void = (
                     slab[key].new_tensor(row)[:, None, None]
-                    for row in (self.scale.gain, self.scale.offset)
+                    for row in (self.scale.gain, self.scale.offset, self.scale.void)
                 )
-                slab[key] = slab[key] * gain + offset
+                is_padding = (slab[key] == 0).all(dim=-3, keepdim=True)
+                slab[key] = torch.where(is_padding, void, slab[key] * gain + offset)
         return slab
 
 

@@ -58,8 +58,8 @@ def with_white_noise(examples: Sequence[Example], sigma: float) -> list[Example]
 class VariedExamples(IterableDataset[Example]):
     """An endless stream of patches, each as some other scanner or software might have made it.
 
-    Noise, blur and hardening range from none to well above the simulated scan's. Every fourth
-    patch is the paper's own set-up: the discs among `scans`, a training mix, as they were scanned.
+    Noise, blur and hardening range from none to well above the simulated scan's. Three patches
+    in eight are the paper's own set-up: the discs among `scans`, a training mix, as scanned.
     """
 
     def __init__(self, scans: Sequence[RockScan], basis: BinBasis, size: int, seed: int) -> None:
@@ -70,7 +70,7 @@ class VariedExamples(IterableDataset[Example]):
     def __iter__(self) -> Iterator[Example]:
         for index in count():
             rng = np.random.default_rng([self.seed, index])
-            if index % 4 == 0:
+            if index % 8 < 3:
                 scans, way = self.scans[:: len(_TRAINING_KINDS)], "scanned"
             else:
                 scans, way = self.scans, str(rng.choice(_WAYS, p=[0.3, 0.27, 0.43]))

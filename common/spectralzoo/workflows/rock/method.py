@@ -101,8 +101,10 @@ class Method:
             return Inspection(False, [*notes, "The basis has no pore or air darker than all else."])
 
         # 0 is the void and 1 the lightest mineral.
+        is_padding = (images == 0).all(axis=0)
         images -= self.scan.values[0][:, None, None, None]
         images /= self.scan.contrast[:, None, None, None]
+        images[:, is_padding] = 0
         if complaint := _complaint(images, self.scan):
             if not self.scan.is_measured:
                 raise _uncalibrated(core, complaint)

@@ -1,0 +1,2 @@
+# The paper's Table 4: no LNFA.
+lnfa: none

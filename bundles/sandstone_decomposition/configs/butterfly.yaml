@@ -1,0 +1,2 @@
+# The baseline Butterfly-Net: --config_file "['train.json','butterfly.yaml']"
+architecture: butterfly
