@@ -48,9 +48,9 @@ def breast_maps(seed: int) -> Floats:
     tissues = ndimage.gaussian_filter(tissues, EDGE_SIGMA_PX, axes=(1, 2))
 
     calcification = np.zeros((SIZE, SIZE), np.float32)
-    for start in rng.choice(np.argwhere(glands & (radius < 0.9)), rng.integers(10, 40)):
-        speck = start + np.cumsum(rng.integers(-1, 2, (rng.integers(1, 5), 2)), axis=0)
-        calcification[*speck.T] = rng.uniform(0.2, 1, len(speck))
+    for start in rng.choice(np.argwhere(glands & (radius < 0.9)), rng.integers(10, 26)):
+        speck = start + np.cumsum(rng.integers(-1, 2, (rng.integers(1, 4), 2)), axis=0)
+        calcification[*speck.T] = rng.uniform(0.1, 1, len(speck))
     return np.concatenate([tissues * (1 - calcification), calcification[None]])
 
 
@@ -67,7 +67,9 @@ def scan_breasts(maps: Floats) -> Floats:
         paths_cm = torch.from_numpy(project(maps, PIXEL_MM, geometry)).movedim(1, -1) / 10
         depth = torch.stack([-((-paths @ mu).exp_() @ weight).log() for paths in paths_cm])
         images.append(10 * reconstruct(depth.numpy(), geometry, maps.shape[-1], PIXEL_MM))
-    return np.stack(images, axis=1)
+    rows, columns = np.indices(maps.shape[2:]) - (maps.shape[-1] - 1) / 2
+    in_every_view = np.hypot(rows, columns) < maps.shape[-1] / 2
+    return np.stack(images, axis=1) * in_every_view
 
 
 def reference_spectra() -> Sequence[Spectrum]:

@@ -1,5 +1,5 @@
 # The AAPM breast phantom. Compositions are fitted to its attenuation from 20 to 80 keV. The values
-# are the mean HU that each material shows in our simulation of its scanner.
+# are HU in our simulation of its scanner: the tissues' means, and pure calcification at 8 cm depth.
 name: breast
 energies: [50kVp, 80kVp]
 beam_hardened: true
@@ -11,12 +11,12 @@ materials:
   adipose:
     mass_percent: {H: 11.2, C: 58.0, "N": 1.0, O: 29.4, P: 0.1, S: 0.2, Cl: 0.1}
     density_g_ml: 0.9485
-    values: [-200, -150]
+    values: [-111, -75]
   fibroglandular:
     mass_percent: {H: 10.6, C: 27.5, "N": 3.0, O: 58.5, P: 0.1, S: 0.2, Cl: 0.1}
     density_g_ml: 1.0157
-    values: [-50, -30]
+    values: [1, 12]
   calcification:
     formula: Ca10(PO4)6(OH)2
     density_g_ml: 1.89
-    values: [7000, 5000]
+    values: [7439, 4716]
