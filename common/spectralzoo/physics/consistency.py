@@ -42,22 +42,23 @@ def mix_to_level(proportions: Tensor, level: Tensor, material_hu: Tensor) -> Ten
     return fractions / fractions.sum(dim=1, keepdim=True)
 
 
-def match_scan(
-    fractions: Tensor, scan: Tensor, material_hu: Tensor, proportions: Tensor | None = None
-) -> Tensor:
+def match_scan(fractions: Tensor, scan: Tensor, material_hu: Tensor) -> Tensor:
     """Project fractions onto a scan's local means; matching each pixel would put the noise back.
 
     Args:
         fractions: (batch, materials, rows, columns).
         scan: HU, (batch, 1, rows, columns).
         material_hu: each material's CT number in this scan, (materials,).
-        proportions: those to keep, if not the fractions' own.
     """
-    material_hu = material_hu.to(fractions)
-    proportions = (fractions if proportions is None else proportions) + 1e-12
-    explained = mix(fractions, material_hu[:, None])
+    material_hu, proportions = material_hu.to(fractions), fractions + 1e-12
     ceiling = densest_level(proportions, material_hu)
+    level = matched_level(fractions, scan, material_hu, ceiling)
+    return mix_to_level(proportions, level.minimum(ceiling), material_hu)
+
+
+def matched_level(fractions: Tensor, scan: Tensor, material_hu: Tensor, ceiling: Tensor) -> Tensor:
+    """The HU that fractions give, shifted to the local means of a scan up to its `ceiling`."""
+    explained = mix(fractions, material_hu[:, None])
     # Noise below air must average out, but metal must not spill into the tissue beside it.
     measured = scan.clamp(min=material_hu.min() - 50).minimum(ceiling)
-    level = explained + gaussian_blur(measured - explained, LOCAL_MEAN_SIGMA_PX)
-    return mix_to_level(proportions, level.minimum(ceiling), material_hu)
+    return explained + gaussian_blur(measured - explained, LOCAL_MEAN_SIGMA_PX)
