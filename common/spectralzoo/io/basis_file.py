@@ -83,6 +83,8 @@ def material_name(text: object) -> str:
 def _check(basis: Basis) -> None:
     if len(basis.materials) < 2:
         raise ValueError("it has fewer than two materials")
+    if basis.beam_hardened and basis.materials != load_basis("breast").materials:
+        raise ValueError("only the breast phantom's materials can be beam_hardened")
     counts = {len(values) for values in basis.measured.values()}
     if len(counts | ({len(basis.energies)} - {0})) > 1 or 0 in counts:
         raise ValueError("its materials and energies do not all have the same number of values")

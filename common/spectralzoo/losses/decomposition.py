@@ -79,6 +79,21 @@ class SupervisedLoss(nn.Module):
         )
 
 
+class EachExampleAlike(nn.Module):
+    """The mean root of a loss over the examples, so that the hardest do not drown the others."""
+
+    def __init__(self, loss: nn.Module) -> None:
+        super().__init__()
+        self.loss = loss
+
+    def forward(self, fractions: Tensor, examples: Mapping[str, Tensor]) -> Tensor:
+        losses = [
+            self.loss(one[None], {key: value[index, None] for key, value in examples.items()})
+            for index, one in enumerate(fractions)
+        ]
+        return (torch.stack(losses) + 1e-6).sqrt().mean()
+
+
 class UnlabelledLoss(nn.Module):
     """Equation 20: direct inversion's pseudo-labels at first, and then the reconstruction.
 

@@ -30,7 +30,7 @@ class Basis:
         measured: What one scanner shows, a value for each image. It outranks the composition.
         energies: Those of the measured values, where they are known.
         iodine_mg_ml: The dissolved iodine of each material that has any.
-        beam_hardened: Whether the images are too hardened to be linear mixtures of the values.
+        beam_hardened: Whether the images are the breast phantom's, and no linear mixtures.
         source: The user's file, if it came from one.
     """
 

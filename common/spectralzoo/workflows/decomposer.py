@@ -12,6 +12,7 @@ from spectralzoo.networks.decomposition import Decomposition
 from spectralzoo.networks.generator import DectGenerator
 from spectralzoo.networks.mmdx import MMDX, materials_id
 from spectralzoo.networks.precision import mixed_precision
+from spectralzoo.networks.rescanned import Rescanned
 from spectralzoo.physics.bases import Basis, load_basis
 from spectralzoo.physics.energies import Energy
 from spectralzoo.physics.inversion import spans_plane
@@ -20,6 +21,7 @@ from spectralzoo.transforms.fractions import MatchScand
 from spectralzoo.workflows.inferer import load_weights, read_weights
 
 METHODS = ("mmdx", *BASELINES)
+RESCANS = 2
 
 
 def patient_basis(name: str | Path) -> Basis:
@@ -56,14 +58,32 @@ def with_method(
     basis: Basis,
     method: str,
     device: str | torch.device,
+    rescans: int | None = None,
 ) -> nn.Module:
-    """The trained network, or its generator in front of a baseline."""
+    """The trained network, or its generator in front of a baseline.
+
+    Args:
+        rescans: As for `with_rescans`, but by default a baseline has none.
+    """
     if method == "mmdx":
         _check_trained(weights, basis)
-        return load_weights(network, weights, device)
+        load_weights(network, weights, device)
+        return Decomposition(with_rescans(network.decomposer, basis, rescans), network.generator)
     if network.generator is not None:
         load_weights(network.generator, weights, device, prefix="generator.")
-    return Decomposition(BASELINES[method](basis), network.generator)
+    baseline = with_rescans(BASELINES[method](basis), basis, rescans or 0)
+    return Decomposition(baseline, network.generator)
+
+
+def with_rescans(decomposer: nn.Module, basis: Basis, rescans: int | None) -> nn.Module:
+    """For the breast phantom, the decomposer with so many rescans; otherwise itself."""
+    if rescans is not None and not (type(rescans) is int and rescans >= 0):
+        raise InputError(f"--rescans takes a whole number from 0 up, not '{rescans}'.")
+    if basis.beam_hardened:
+        return Rescanned(decomposer, RESCANS if rescans is None else rescans)
+    if rescans:
+        raise InputError("--rescans needs a known scanner, which only --basis breast has.")
+    return decomposer
 
 
 def starting_point(

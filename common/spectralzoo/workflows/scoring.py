@@ -32,8 +32,8 @@ def score_simulation(
     """Write ``metrics.json``: the evaluator's scores, and ``facts`` about how they were made."""
     store = OutputStore(Path(output_dir))
     store.check_replaceable(METRICS)
-    slices = evaluator.state.epoch_length
-    with tqdm(desc="Scoring", total=slices, unit="slice") as bar:
+    slices = len(evaluator.data_loader.dataset)  # type: ignore[union-attr, attr-defined]
+    with tqdm(desc="Scoring", total=evaluator.state.epoch_length, unit="batch") as bar:
         evaluator.add_event_handler(Events.ITERATION_COMPLETED, lambda _: bar.update())
         scores = scores_of(evaluator)
     entries = provenance(command.settings()["_meta_"], weights)

@@ -18,6 +18,8 @@ from spectralzoo.physics.pair_geometry import dense_slope, energy_map, water_lik
 from spectralzoo.physics.tissue_model import mix
 
 LEVEL_STEP_HU = 20.0
+# Blur and hardening leave a speck of one pixel about half its HU.
+MOST_SPECK_GAIN = 3.0
 
 
 @dataclass(frozen=True)
@@ -101,14 +103,22 @@ class MMDX(nn.Module):
         with fp32() if self.narrow else nullcontext():
             context = self.backbone(_compressed((pair - water_like(self.pair_hu).mean()) / 200))
         output = self.detail(self._whitened(level, low - high), context)[:, :, :rows, :columns]
+        level = level[:, :, :rows, :columns]
         if self.beam_hardened:
-            return output.softmax(dim=1)
-        level = torch.add(level[:, :, :rows, :columns], output[:, :1], alpha=LEVEL_STEP_HU)
+            return self._hardened_fractions(output, level)
+        level = torch.add(level, output[:, :1], alpha=LEVEL_STEP_HU)
         proportions = output[:, 1:].clamp(-15, 15).exp()
         with fp32():
             material_hu = pair_hu.mean(dim=1)
             level = level.minimum(densest_level(proportions, material_hu))
             return mix_to_level(proportions, level, material_hu)
+
+    def _hardened_fractions(self, output: Tensor, level: Tensor) -> Tensor:
+        """The last material's specks scale with their own HU, and the others share the rest."""
+        tissue_hu = water_like(self.pair_hu).mean()
+        linear = (level - tissue_hu).relu() / (self.pair_hu[-1].mean() - tissue_hu)
+        specks = (linear * MOST_SPECK_GAIN * output[:, -1:].sigmoid()).clamp(max=1)
+        return torch.cat([(1 - specks) * output[:, :-1].softmax(dim=1), specks], dim=1)
 
     def _at_own_energies(self, pair: Tensor, pair_hu: Tensor | None) -> tuple[Tensor, Tensor]:
         if pair_hu is None or torch.equal(pair_hu := pair_hu.to(self.pair_hu), self.pair_hu):

@@ -1,32 +1,28 @@
 """What MMDX trains and is scored on: simulated torsos, the breast phantom, or a user's pairs.
 
-Each kind has the same members: ``pair_hu``, ``training``, ``validation``, ``loss`` and ``origin``.
-Those with true maps also have ``test``.
+Each kind has the same members: ``pair_hu``, ``training``, ``validation``, ``loss``, ``origin`` and
+``slices_per_batch``. Those that are ``is_labelled`` also have ``test``.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
-from tqdm import tqdm
 
-from spectralzoo.io.aapm import read_aapm
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.pair import Pair
 from spectralzoo.losses.decomposition import SupervisedLoss, UnlabelledLoss
-from spectralzoo.physics.bases import Basis, load_basis
+from spectralzoo.physics.bases import Basis
 from spectralzoo.physics.noise import NoiseModel
 from spectralzoo.simulation.examples import DecompositionExamples, Example, FixedExamples
 from spectralzoo.transforms.energies import pair_values, parse_energies
 from spectralzoo.workflows.training.anatomy_source import (
-    TEST_SEEDS,
-    VALIDATION_SEEDS,
     AnatomySource,
 )
+from spectralzoo.workflows.training.breast_data import Breasts
 from spectralzoo.workflows.training.budget import Budget
 from spectralzoo.workflows.training.measured_pairs import (
     RandomExamples,
@@ -35,28 +31,21 @@ from spectralzoo.workflows.training.measured_pairs import (
     read_pairs,
 )
 
-PHANTOMS_PER_SCAN = 16
 # The noise added to an unlabelled input, as a share of its own.
 RECORRUPTION = 0.7
 
 
-class Labelled:
-    """Pairs with true maps, on which the loss is equation 21."""
+class Torsos:
+    """The simulator of patients, in any basis."""
 
     origin = "simulated"
     is_labelled = True
+    slices_per_batch = 1
 
     def __init__(self, basis: Basis, source: AnatomySource) -> None:
         self.basis, self.source, self.pair_hu = basis, source, basis.pair_hu
 
-    def loss(self, budget: Budget, boundary_weight: float) -> nn.Module:
-        return SupervisedLoss(self.basis, boundary_weight)
-
-
-class Torsos(Labelled):
-    """The simulator of patients, in any basis."""
-
-    def training(self, size: int, seed: int) -> Dataset[Example]:
+    def training(self, size: int, seed: int, decomposer: nn.Module) -> Dataset[Example]:
         real, procedural = self.source.real(), self.source.procedural()
         return DecompositionExamples(real, procedural, self.basis, size, 0.3, seed)
 
@@ -66,74 +55,8 @@ class Torsos(Labelled):
     def test(self) -> Dataset[Example]:
         return FixedExamples(self.source.test(), self.basis)
 
-
-class Breasts(Labelled):
-    """As many simulated phantoms as the source has torsos, or else the AAPM arrays in a folder.
-
-    Of those the last fifth is the test set, as in the paper, and the twentieth before it validates.
-    """
-
-    def __init__(self, basis: Basis, source: AnatomySource, folder: str | Path | None) -> None:
-        super().__init__(basis, source)
-        self.folder = folder
-        self.origin = "simulated" if folder is None else "aapm"
-
-    def training(self, size: int, seed: int) -> Dataset[Example]:
-        phantoms = self._phantoms(0, self.source.torsos, share=(0, 0.75))
-        specks = [example["fractions"][-1].nonzero().numpy() for example in phantoms]
-
-        def crop(rng: np.random.Generator) -> Example:
-            index = int(rng.integers(len(phantoms)))
-            example = phantoms[index]
-            spare = np.maximum(np.array(example["pair"].shape[1:]) - size, 0)
-            corner = rng.integers(spare + 1)
-            if len(specks[index]) and rng.random() < 0.6:
-                corner = np.clip(rng.choice(specks[index]) - rng.integers(size, size=2), 0, spare)
-            (top, left), turns, mirrored = corner, int(rng.integers(4)), rng.random() < 0.5
-            # The views lie symmetrically, so a turned or mirrored scan is a scan too.
-            views = {
-                key: example[key][:, top : top + size, left : left + size].rot90(turns, (1, 2))
-                for key in ("pair", "fractions")
-            }
-            return example | {key: x.flip(2) if mirrored else x for key, x in views.items()}
-
-        return RandomExamples(crop, seed)
-
-    def validation(self) -> Sequence[Example]:
-        return self._phantoms(VALIDATION_SEEDS, max(self.source.torsos // 15, 1), (0.75, 0.8))
-
-    def test(self) -> Sequence[Example]:
-        return self._phantoms(TEST_SEEDS, self.source.torsos, share=(0.8, 1))
-
-    def _phantoms(self, first_seed: int, count: int, share: tuple[float, float]) -> list[Example]:
-        from spectralzoo.simulation import breast  # Its projector is slow to import.
-
-        if self.folder is not None:
-            start, stop = (round(edge * len(self._arrays[0])) for edge in share)
-            batches = [tuple(array[start:stop] for array in self._arrays)]
-            if start == stop:
-                raise InputError(f"{self.folder}: has too few phantoms to split; give at least 20.")
-        else:
-            batches = []
-            for start in tqdm(
-                range(0, count, PHANTOMS_PER_SCAN), "Scanning phantoms", unit="batch"
-            ):
-                seeds = range(count)[start : start + PHANTOMS_PER_SCAN]
-                maps = np.stack([breast.breast_maps(first_seed + seed) for seed in seeds])
-                batches.append((breast.scan_breasts(maps), maps))
-        return [
-            {
-                "pair": torch.from_numpy(pair),
-                "fractions": torch.from_numpy(np.vstack([1 - maps.sum(axis=0)[None], maps])).relu(),
-                "pixel_mm": torch.tensor(breast.PIXEL_MM),
-            }
-            for pairs, batch in batches
-            for pair, maps in zip(breast.to_hu(pairs), batch, strict=True)
-        ]
-
-    @cached_property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        return read_aapm(Path(str(self.folder)))
+    def loss(self, budget: Budget, boundary_weight: float) -> nn.Module:
+        return SupervisedLoss(self.basis, boundary_weight)
 
 
 class Unlabelled:
@@ -145,6 +68,7 @@ class Unlabelled:
 
     origin = "measured"
     is_labelled = False
+    slices_per_batch = 1
 
     def __init__(
         self, basis: Basis, path: str | Path, high: str | Path | None, energies: str | None
@@ -161,7 +85,7 @@ class Unlabelled:
         self._training, self._validation = read_pairs(path, high, prepare)
         self.pair_hu = next(iter(seen.values()))[1]
 
-    def training(self, size: int, seed: int) -> Dataset[Example]:
+    def training(self, size: int, seed: int, decomposer: nn.Module) -> Dataset[Example]:
         def crop(rng: np.random.Generator) -> Example:
             piece, noise = pick(self._training, rng)
             # The fuller of two crops, since much of a slice is air.
@@ -187,8 +111,8 @@ def decomposition_data(
 ) -> Torsos | Breasts | Unlabelled:
     """The data that a basis and ``--input`` stand for."""
     source.check_input(path, high)
-    if basis.materials == load_basis("breast").materials and high is None:
-        return Breasts(basis, source, path)
+    if basis.beam_hardened and high is None:
+        return Breasts(basis, source.torsos, path)
     if path is not None:
         return Unlabelled(basis, path, high, energies)
     if energies is not None:
@@ -200,15 +124,14 @@ def test_data(
     basis: Basis, source: AnatomySource, path: str | Path | None, pairs: str
 ) -> Torsos | Breasts:
     """As `decomposition_data`, for what has true maps, and one energy where `pairs` needs it."""
-    is_breast = basis.materials == load_basis("breast").materials
-    if path is not None and not is_breast:
+    if path is not None and not basis.beam_hardened:
         raise InputError("--rois is missing; give a table of x_mm, y_mm, z_mm and radius_mm.")
     if pairs == "generated" and basis.measured:
         raise InputError(
             f"--pairs generated starts from one energy, which {basis.name} is not for."
         )
     source.check_input(path, None)
-    return Breasts(basis, source, path) if is_breast else Torsos(basis, source)
+    return Breasts(basis, source.torsos, path) if basis.beam_hardened else Torsos(basis, source)
 
 
 def _recorrupted(pair: Tensor, model: NoiseModel, rng: np.random.Generator) -> Example:

@@ -1,0 +1,150 @@
+"""Breast phantoms to train and score on: simulated ones, or the AAPM arrays."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import count, cycle, product
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset, IterableDataset
+from tqdm import trange
+
+from spectralzoo.io.aapm import read_aapm
+from spectralzoo.io.errors import InputError
+from spectralzoo.losses.decomposition import EachExampleAlike, SupervisedLoss
+from spectralzoo.networks.precision import mixed_precision
+from spectralzoo.networks.rescanned import Rescanned, without_artefacts
+from spectralzoo.physics.bases import Basis
+from spectralzoo.simulation.examples import Example
+from spectralzoo.workflows.training.anatomy_source import TEST_SEEDS, VALIDATION_SEEDS
+from spectralzoo.workflows.training.budget import Budget
+
+PHANTOMS_PER_SCAN = 16
+EXAMPLES_PER_RESCAN = 2000
+
+
+class Breasts:
+    """So many simulated phantoms, or else the AAPM arrays in a folder.
+
+    Of those the last fifth is the test set, as in the paper, and the twentieth before it validates.
+    """
+
+    is_labelled = True
+    slices_per_batch = PHANTOMS_PER_SCAN
+
+    def __init__(self, basis: Basis, phantoms: int, folder: str | Path | None) -> None:
+        self.basis, self.pair_hu, self.phantoms, self.folder = (
+            basis,
+            basis.pair_hu,
+            phantoms,
+            folder,
+        )
+        self.origin = "simulated" if folder is None else "aapm"
+
+    def training(self, size: int, seed: int, decomposer: nn.Module) -> Dataset[Example]:
+        phantoms = self._examples(0, self.phantoms, share=(0, 0.75))
+        return BreastCrops(phantoms, size, seed, decomposer, torch.from_numpy(self.pair_hu).float())
+
+    def validation(self) -> Sequence[Example]:
+        return self._examples(VALIDATION_SEEDS, max(self.phantoms // 12, 1), share=(0.75, 0.8))
+
+    def test(self) -> Sequence[Example]:
+        return self._examples(TEST_SEEDS, self.phantoms, share=(0.8, 1))
+
+    def loss(self, budget: Budget, boundary_weight: float) -> nn.Module:
+        return EachExampleAlike(SupervisedLoss(self.basis, boundary_weight))
+
+    def _examples(self, first_seed: int, number: int, share: tuple[float, float]) -> list[Example]:
+        from spectralzoo.simulation import breast  # Its projector is slow to import.
+
+        if self.folder is not None:
+            start, stop = (round(edge * len(self._arrays[0])) for edge in share)
+            if start == stop:
+                raise InputError(f"{self.folder}: has too few phantoms to split; give at least 20.")
+            batches = [tuple(array[start:stop] for array in self._arrays)]
+        else:
+            batches = []
+            for start in trange(0, number, PHANTOMS_PER_SCAN, desc="Scanning phantoms", delay=2):
+                seeds = range(number)[start : start + PHANTOMS_PER_SCAN]
+                maps = np.stack([breast.breast_maps(first_seed + seed) for seed in seeds])
+                batches.append((breast.scan_breasts(maps), maps))
+        return [
+            {
+                "pair": torch.from_numpy(pair),
+                "fractions": torch.from_numpy(np.vstack([1 - maps.sum(axis=0)[None], maps])).relu(),
+                "pixel_mm": torch.tensor(breast.PIXEL_MM),
+            }
+            for pairs, batch in batches
+            for pair, maps in zip(breast.to_hu(pairs), batch, strict=True)
+        ]
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return read_aapm(Path(str(self.folder)))
+
+
+class BreastCrops(IterableDataset[Example]):
+    """Random crops, most of them at specks.
+
+    A `Rescanned` decomposer also meets the pairs that it has cleaned itself. They are made anew, a
+    few at a time, as it learns.
+    """
+
+    def __init__(
+        self,
+        phantoms: Sequence[Example],
+        size: int,
+        seed: int,
+        decomposer: nn.Module,
+        pair_hu: Tensor,
+    ) -> None:
+        self.phantoms, self.size, self.seed = phantoms, size, seed
+        self.decomposer, self.pair_hu = decomposer, pair_hu
+        self.specks = [phantom["fractions"][-1].nonzero().numpy() for phantom in phantoms]
+        # Each phantom's pair after so many rescans.
+        self.pairs = [{0: phantom["pair"]} for phantom in phantoms]
+
+    def __iter__(self) -> Iterator[Example]:
+        is_whole = self.phantoms[0]["pair"].shape[1:] == Rescanned.SIZE
+        rescans = getattr(self.decomposer, "rescans", 0) * is_whole
+        starts = range(0, len(self.phantoms), PHANTOMS_PER_SCAN)
+        turns = cycle(product(range(rescans), starts))
+        for index in count(1):
+            if rescans and index % EXAMPLES_PER_RESCAN == 0:
+                self._rescan(*next(turns))
+            yield self._crop(np.random.default_rng([self.seed, index]))
+
+    @torch.no_grad()
+    def _rescan(self, done: int, start: int) -> None:
+        assert isinstance(self.decomposer, Rescanned)
+        group, device = (
+            self.pairs[start:][:PHANTOMS_PER_SCAN],
+            next(self.decomposer.parameters()).device,
+        )
+        measured, latest = (torch.stack([pairs[stage] for pairs in group]) for stage in (0, done))
+        with mixed_precision(device):
+            fractions = self.decomposer.eval().once(latest.to(device), self.pair_hu).cpu()
+        self.decomposer.train()
+        for pairs, cleaner in zip(
+            group, without_artefacts(measured, fractions, self.pair_hu), strict=True
+        ):
+            pairs[done + 1] = cleaner
+
+    def _crop(self, rng: np.random.Generator) -> Example:
+        index = int(rng.integers(len(self.phantoms)))
+        pairs, specks = self.pairs[index], self.specks[index]
+        example = {**self.phantoms[index], "pair": pairs[int(rng.integers(len(pairs)))]}
+        spare = np.maximum(np.array(example["pair"].shape[1:]) - self.size, 0)
+        top, left = rng.integers(spare + 1)
+        if len(specks) and rng.random() < 0.5:
+            top, left = np.clip(rng.choice(specks) - rng.integers(self.size, size=2), 0, spare)
+        # The views lie symmetrically, so a turned or mirrored scan is a scan too.
+        turns, mirrored = int(rng.integers(4)), rng.random() < 0.5
+        for key in ("pair", "fractions"):
+            crop = example[key][:, top : top + self.size, left : left + self.size].rot90(
+                turns, (1, 2)
+            )
+            example[key] = crop.flip(2) if mirrored else crop
+        return example
