@@ -59,16 +59,16 @@ class DenoisedInversion(DirectInversion):
         return super().decompose(pair.new_tensor(smooth).view_as(pair) * noise_hu, pair_hu)
 
 
-class Pwls(DirectInversion):
-    """PWLS-TNV-L0, from direct inversion on; the arguments are `physics.pwls.pwls_tnv_l0`'s."""
+class Pwls(DenoisedInversion):
+    """PWLS-TNV-L0, from the denoised inversion on; the arguments are `physics.pwls.pwls_tnv_l0`'s."""
 
     def __init__(
         self,
         basis: Basis,
-        tnv_weight: float = 6.0,
-        l0_weight: float = 0.005,
+        tnv_weight: float = 0.5,
+        l0_weight: float = 1.0,
         iterations: int = 60,
-        penalty: float = 100.0,
+        penalty: float = 2.0,
     ) -> None:
         super().__init__(basis)
         self.settings = tnv_weight, l0_weight, iterations, penalty

@@ -12,9 +12,9 @@ from torch import Tensor
 def direct_inversion(pair: Tensor, pair_hu: ArrayLike) -> Tensor:
     """Explain each pixel by the three materials whose triangle holds it in the (low, high) plane.
 
-    Where several triangles hold a pixel, the one with the shortest sides wins: tissue is more
-    likely a mixture of similar materials. A pixel outside them all goes to the nearest point of
-    their hull.
+    Where several triangles hold a pixel, one of the fan around the material nearest to water wins,
+    or else the smallest: tissue is more likely a mixture of similar materials. A pixel outside
+    them all goes to the nearest point of their hull.
 
     Args:
         pair: (batch, 2, rows, columns), in the unit of ``pair_hu``.
@@ -24,7 +24,7 @@ def direct_inversion(pair: Tensor, pair_hu: ArrayLike) -> Tensor:
         Volume fractions, (batch, materials, rows, columns).
     """
     corners = np.asarray(pair_hu, dtype=np.float64)
-    triangles = _triangles_by_falling_perimeter(corners)
+    triangles = _triangles_best_last(corners)
     if not triangles:
         raise ValueError("direct inversion needs three materials that are not on one line")
     points = pair.flatten(2)
@@ -41,7 +41,7 @@ def direct_inversion(pair: Tensor, pair_hu: ArrayLike) -> Tensor:
 
 def spans_plane(pair_hu: NDArray[np.float64]) -> bool:
     """Whether three of the materials (materials, 2) are not on one line."""
-    return bool(_triangles_by_falling_perimeter(pair_hu))
+    return bool(_triangles_best_last(pair_hu))
 
 
 def _mixing_matrix(corners: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -49,14 +49,20 @@ def _mixing_matrix(corners: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.vstack([corners.T, np.ones(3)])
 
 
-def _triangles_by_falling_perimeter(corners: NDArray[np.float64]) -> list[list[int]]:
-    def perimeter(triangle: list[int]) -> float:
+def _triangles_best_last(corners: NDArray[np.float64]) -> list[list[int]]:
+    centre = int(np.abs(corners.mean(axis=1)).argmin())
+    angles = np.arctan2(*(corners - corners[centre]).T)
+    around = [index for index in angles.argsort().tolist() if index != centre]
+    neighbours = zip(around, around[1:] + around[:1], strict=True)
+    fan = [{centre, a, b} for a, b in neighbours if (angles[b] - angles[a]) % (2 * np.pi) < np.pi]
+
+    def merit(triangle: list[int]) -> tuple[bool, float]:
         sides = corners[triangle] - corners[np.roll(triangle, 1)]
-        return float(np.linalg.norm(sides, axis=1).sum())
+        return set(triangle) in fan, -float(np.linalg.norm(sides, axis=1).sum())
 
     triangles = [list(triangle) for triangle in combinations(range(len(corners)), 3)]
     solvable = [t for t in triangles if np.linalg.matrix_rank(_mixing_matrix(corners[t])) == 3]
-    return sorted(solvable, key=perimeter, reverse=True)
+    return sorted(solvable, key=merit)
 
 
 def _nearest_on_hull(points: Tensor, corners: NDArray[np.float64]) -> Tensor:

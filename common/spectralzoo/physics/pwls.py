@@ -8,7 +8,11 @@ import math
 import torch
 from torch import Tensor
 
+from spectralzoo.physics.pair_geometry import water_like
 from spectralzoo.physics.simplex import project_to_simplex
+
+# The material nearest to water has no contrast of its own, and gets this share of the faintest.
+HOST_SCALE = 0.1
 
 
 def pwls_tnv_l0(
@@ -31,8 +35,12 @@ def pwls_tnv_l0(
         penalty: How tightly the splitting ties its copies of the fractions together.
     """
     size = pair.shape[2:]
-    whitened = (pair_hu - pair_hu.mean(dim=0)) / noise_hu
-    data = _mixed(whitened, (pair - pair_hu.mean(dim=0)[:, None, None]) / noise_hu[:, None, None])
+    # Fractions count in units of noise. Or a little air in muscle would be smoother than fat.
+    contrast = (pair_hu - water_like(pair_hu)) / noise_hu
+    scale = contrast.norm(dim=1, keepdim=True)
+    scale = scale.clamp(min=HOST_SCALE * scale.sort(dim=0).values[1])
+    whitened, scale = contrast / scale, scale[:, :, None]
+    data = _mixed(whitened, (pair - water_like(pair_hu)[:, None, None]) / noise_hu[:, None, None])
     # The normal equations are diagonal in these mixtures of materials and in spatial frequency.
     stiffness, mixtures = torch.linalg.eigh((whitened @ whitened.T).double())
     mixtures = mixtures.to(pair)
@@ -40,21 +48,21 @@ def pwls_tnv_l0(
     laplacian = 4 * (math.pi * down[:, None]).sin() ** 2 + 4 * (math.pi * across).sin() ** 2
     inverse = 1 / (stiffness.to(pair).relu()[:, None, None] + penalty * (1 + laplacian.to(pair)))
 
-    feasible, feasible_dual = start, torch.zeros_like(start)
-    edges = _gradient(start)
+    feasible, feasible_dual = start * scale, torch.zeros_like(start)
+    edges = _gradient(feasible)
     edges_dual = torch.zeros_like(edges)
     for _ in range(iterations):
         pull = data + penalty * (feasible - feasible_dual + _adjoint(edges - edges_dual))
         spectrum = torch.fft.rfft2(_mixed(mixtures.T, pull)) * inverse
         fractions = _mixed(mixtures, torch.fft.irfft2(spectrum, size))
         feasible_dual += fractions
-        feasible = project_to_simplex(feasible_dual)
+        feasible = project_to_simplex(feasible_dual / scale, scale**-2) * scale
         feasible_dual -= feasible
         edges_dual += _gradient(fractions)
         edges = _shrink_singular_values(edges_dual, tnv_weight / penalty)
         edges = torch.nn.functional.hardshrink(edges, math.sqrt(2 * l0_weight / penalty))
         edges_dual -= edges
-    return feasible
+    return feasible / scale
 
 
 def _mixed(matrix: Tensor, images: Tensor) -> Tensor:

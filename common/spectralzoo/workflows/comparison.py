@@ -28,6 +28,8 @@ def draw_comparison(
     """Write ``comparison.png`` for the first example; MMDX is in it where it has weights."""
     if isinstance(methods, str) or not set(methods) <= set(METHODS):
         raise InputError(f"--compare takes a list from {list(METHODS)}, not {methods}.")
+    if not methods:
+        return
     example, pair_hu = examples[0], torch.from_numpy(basis.pair_hu).float()
     maps = {}
     for method in methods:

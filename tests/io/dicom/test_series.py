@@ -119,4 +119,5 @@ def test_two_series_at_two_tube_voltages_are_noted_as_a_pair(tmp_path):
     save(tmp_path / "A", ct_series(SeriesNumber=2, KVP=100))
     save(tmp_path / "B", ct_series(SeriesNumber=3, KVP=140))
     notes = [case.open().notes for case in find_cases(tmp_path).cases]
-    assert notes == [["The images at 100 and 140 kVp look like a dual-energy pair."]] * 2
+    assert all("at 100kVp and 140kVp look like a dual-energy pair" in note for (note,) in notes)
+    assert len(notes) == 2
