@@ -25,27 +25,30 @@ def main(unit, weights, lengths):
     print_heading("Whole command", "slices", "seconds", "units/slice", "x authors", "peak GB")
     for slices in lengths:
         with tempfile.TemporaryDirectory() as folder:
-            series = save(Path(folder, "series"), _images(torso, slices))
+            series = save(Path(folder, "series"), dicom_images(torso, slices))
             for name, flags in [
                 ("DICOM to NIfTI", []),
                 ("DICOM to NIfTI, fp32", ["--precision", "fp32"]),
                 ("DICOM to DICOM", ["--output_format", "dicom"]),
             ]:
-                seconds, peak_gb = _run("--input", series, "--weights", weights, *flags)
+                seconds, peak_gb = run_command(
+                    BUNDLE, "--input", series, "--weights", weights, *flags
+                )
                 units = seconds / slices / unit
                 speed = [f"{seconds:.1f}", f"{units:.3f}", f"{AUTHORS_UNITS / units:.1f}"]
                 print_row(name, slices, *speed, f"{peak_gb:.2f}")
 
 
-def _images(torso, slices):
+def dicom_images(torso, slices):
     for index in range(slices):
         hu = torso[index * len(torso) // slices]
         yield ct_slice([-204.0, -204.0, 0.5 * index], spacing=(0.8, 0.8), shape=hu.shape, hu=hu)
 
 
-def _run(*flags):
+def run_command(bundle, *flags, config="inference"):
+    """The seconds and the peak GB of one command, whose output is thrown away."""
     command = [sys.executable, "-W", "ignore:parsing config_file", "-m", "monai.bundle", "run"]
-    command += ["--config_file", BUNDLE / "configs/inference.json", "--device", "cpu", *flags]
+    command += ["--config_file", bundle / f"configs/{config}.json", "--device", "cpu", *flags]
     with tempfile.TemporaryDirectory() as output:
         start = time.perf_counter()
         peak_kib = subprocess.check_output(

@@ -12,7 +12,7 @@ from spectralzoo.physics.energies import NETWORK_ENERGIES
 from spectralzoo.simulation.examples import FixedExamples
 from spectralzoo.simulation.torso import procedural_anatomy
 from spectralzoo.transforms.derived import DeriveMapsd
-from tests.benchmarks.bench_command import dicom_images, run_command
+from tests.benchmarks.bench_command import BUNDLE, dicom_images, run_command
 from tests.benchmarks.yardstick import median_seconds, print_heading, print_row
 from tests.io.synthetic import save
 
@@ -36,7 +36,7 @@ def main(unit, slices):
             ("A pair", pair),
             ("A pair, with four derived maps", [*pair, "--derive", ",".join(DERIVED)]),
         ]:
-            seconds, peak_gb = run_command("bundles/mmdx_decomposition", "--input", low, *flags)
+            seconds, peak_gb = run_command(BUNDLE, "--input", low, *flags)
             print_row(name, f"{seconds:.1f}", f"{seconds / slices / unit:.3f}", f"{peak_gb:.2f}")
 
     print_heading("Per slice of a pair", "units")

@@ -47,7 +47,9 @@ def test_the_scan_is_cupped_and_has_the_bases_values(phantom):
     for tissue, values in zip(maps[:2], load_basis("breast").pair_hu[1:3], strict=True):
         assert pair[:, tissue > 0.999].mean(axis=1) == pytest.approx(values, abs=12)
     radius = np.hypot(*np.indices(maps.shape[1:]) - 255.5)
-    middle, rim = (pair[0, (maps[0] > 0.999) & part].mean() for part in (radius < 100, radius > 190))
+    middle, rim = (
+        pair[0, (maps[0] > 0.999) & part].mean() for part in (radius < 100, radius > 190)
+    )
     assert rim > middle + 30
 
 
@@ -71,9 +73,7 @@ def test_the_aapm_arrays_are_trained_on_and_scored(run_config, aapm, tmp_path):
     assert MAPS[0] in run_config(config, input=aapm, output_dir=tmp_path).error
 
 
-@pytest.mark.parametrize(
-    "ablation", ["xfam", "cwvit", "boundary_loss"]
-)
+@pytest.mark.parametrize("ablation", ["xfam", "cwvit", "boundary_loss"])
 def test_an_ablation_trains_and_its_bundle_runs(run_config, aapm, tmp_path, ablation):
     overlay = [str(BUNDLE / "configs" / name) for name in ("train.json", f"no_{ablation}.yaml")]
     flags = {"basis": "breast", "input": aapm, "output_dir": tmp_path}

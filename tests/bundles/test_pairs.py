@@ -86,7 +86,9 @@ def test_a_calibration_mends_another_scanners_iodine(run_config, decompose, tmp_
     rows += [("iodine", rod, str(rod.mg_ml)) for rod in phantom[3:5]]
     lines = [f"{name};{r.column * 0.7:.2f};{r.row * 0.7:.2f};0;8;{mg}" for name, r, mg in rows]
     table = tmp_path / "rois.csv"
-    table.write_text("\n".join(["Material;x_mm;y_mm;z_mm;radius_mm;mg_ml", *lines]).replace(".", ","))
+    table.write_text(
+        "\n".join(["Material;x_mm;y_mm;z_mm;radius_mm;mg_ml", *lines]).replace(".", ",")
+    )
     flags = {"rois": table, "energies": "80kVp,140kVp", "output_dir": tmp_path}
     assert run_config(CALIBRATE, **save_pair(tmp_path, pair), **flags).status == 0
 
@@ -152,7 +154,9 @@ def test_a_table_of_pairs_is_a_cohort(run_config, small_pair, tmp_path):
     save_pair(tmp_path / "a", small_pair)
     table = tmp_path / "pairs.csv"
     table.write_text("id,Low,High\n007,a/low.nii,a/high.nii\n8,a/low.nii,a/missing.nii\n")
-    outcome = run_config(DECOMPOSE, input=table, energies="80kVp,140kVp", output_dir=tmp_path / "out")
+    outcome = run_config(
+        DECOMPOSE, input=table, energies="80kVp,140kVp", output_dir=tmp_path / "out"
+    )
     assert "missing.nii" in outcome.error
     rows = csv.DictReader((tmp_path / "out/cohort.csv").read_text("utf-8-sig").splitlines())
     found = [(row["id"], row["status"], row["spectral_source"]) for row in rows]
@@ -189,7 +193,9 @@ def test_derived_maps_of_one_energy_are_marked_as_estimates(run_config, torso, t
     mg_ml, scan = files["iodine_mg_ml"].get_fdata(), nib.load(torso).get_fdata()
     enhanced = mg_ml > 2
     assert enhanced.any()
-    assert (scan - files["vnc"].get_fdata())[enhanced] == pytest.approx(27 * mg_ml[enhanced], rel=0.03)
+    assert (scan - files["vnc"].get_fdata())[enhanced] == pytest.approx(
+        27 * mg_ml[enhanced], rel=0.03
+    )
     assert (files["vmi40"].get_fdata() > scan + 100)[enhanced].all()
 
 

@@ -169,7 +169,9 @@ def scores(run_config, folder, name, **flags):
 
 def test_mmdx_beats_direct_inversion_by_6_db(run_config, tmp_path):
     ours, baseline = (
-        scores(run_config, tmp_path, "mmdx_decomposition", method=method, torsos=12, compare=[])["mean"]["psnr"]
+        scores(run_config, tmp_path, "mmdx_decomposition", method=method, torsos=12, compare=[])[
+            "mean"
+        ]["psnr"]
         for method in ("mmdx", "inversion")
     )
     assert ours >= baseline + 6

@@ -81,7 +81,9 @@ def test_pwls_removes_most_of_direct_inversions_error():
     truth = torch.zeros(1, 5, 64, 64)
     truth[:, 1, :32], truth[:, 2, 32:], truth[:, 4, 32:] = 1, 0.8, 0.2
     pair = mix(truth, PAIR_HU) + 15 * torch.randn(1, 2, 64, 64)
-    pwls, direct = ((m(load_basis())(pair) - truth).square().mean() for m in (Pwls, DirectInversion))
+    pwls, direct = (
+        (m(load_basis())(pair) - truth).square().mean() for m in (Pwls, DirectInversion)
+    )
     assert pwls < direct / 4
 
 

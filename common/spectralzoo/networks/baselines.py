@@ -60,7 +60,7 @@ class DenoisedInversion(DirectInversion):
 
 
 class Pwls(DenoisedInversion):
-    """PWLS-TNV-L0, from the denoised inversion on; the arguments are `physics.pwls.pwls_tnv_l0`'s."""
+    """PWLS-TNV-L0, from the denoised inversion on; see `physics.pwls` for the arguments."""
 
     def __init__(
         self,

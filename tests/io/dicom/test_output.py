@@ -18,7 +18,7 @@ from tests.io.synthetic import assert_true_to_position, ct_series, enhanced, sav
 
 SPECS = [
     MapSpec("bone", "fraction", "Volume fraction of bone", estimated=True),
-    MapSpec("low", "HU", "Generated image at 100 kVp", estimated=True),
+    MapSpec("low", "HU", "Generated image at 100 kVp", estimated=True, parametric=False),
 ]
 TYPE_2 = ["PatientName", "PatientID", "PatientSex", "StudyID", "StudyDate", "SliceThickness"]
 DCMQI = shutil.which("paramap2itkimage", path=sysconfig.get_path("scripts"))
@@ -84,6 +84,20 @@ def test_dciodvfy_finds_no_error(tmp_path, source):
     # SyntheticData entered the standard after the dciodvfy of Debian 12 was built.
     unknown = "not a recognized standard attribute - (0x0008,0x001c)"
     assert [line for line in errors("dicom/low", "CTImage") if unknown not in line] == []
+
+
+@pytest.mark.skipif(not shutil.which("dciodvfy"), reason="dicom3tools is not installed")
+@pytest.mark.parametrize("unit", ["HU", "mg/mL"])
+def test_derived_maps_are_valid_and_read_back(tmp_path, unit):
+    scan, spec = open_scan(save(tmp_path / "in", ct_series())), MapSpec("x", unit, "x", False)
+    values = 20 * fraction_of(scan.read())
+    with open_writer("dicom", scan, tmp_path, [spec]) as writer:
+        writer.write(values[None])
+    for form in ("dicom", "dicom_viewer"):
+        command = ["dciodvfy", tmp_path / form / "x/00001.dcm"]
+        assert "Error" not in subprocess.run(command, capture_output=True, text=True).stderr
+    images = [rescaled(image) for image in read(tmp_path / "dicom_viewer/x")]
+    assert np.array(images) == pytest.approx(values, abs=spec.step)
 
 
 @pytest.mark.skipif(not DCMQI, reason="dcmqi is not installed")

@@ -1,6 +1,6 @@
 """Breast phantoms to train and score on: simulated ones, or the AAPM arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import count, cycle, product
 from pathlib import Path
@@ -19,7 +19,6 @@ from spectralzoo.networks.rescanned import Rescanned, without_artefacts
 from spectralzoo.physics.bases import Basis
 from spectralzoo.simulation.examples import Example
 from spectralzoo.workflows.training.anatomy_source import TEST_SEEDS, VALIDATION_SEEDS
-from spectralzoo.workflows.training.budget import Budget
 
 PHANTOMS_PER_SCAN = 16
 EXAMPLES_PER_RESCAN = 2000
@@ -53,7 +52,7 @@ class Breasts:
     def test(self) -> Sequence[Example]:
         return self._examples(TEST_SEEDS, self.phantoms, share=(0.8, 1))
 
-    def loss(self, budget: Budget, boundary_weight: float) -> nn.Module:
+    def loss(self, progress: Callable[[int], float], boundary_weight: float) -> nn.Module:
         return EachExampleAlike(SupervisedLoss(self.basis, boundary_weight))
 
     def _examples(self, first_seed: int, number: int, share: tuple[float, float]) -> list[Example]:

@@ -4,7 +4,7 @@ Each kind has the same members: ``pair_hu``, ``training``, ``validation``, ``los
 ``slices_per_batch``. Those that are ``is_labelled`` also have ``test``.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,6 @@ from spectralzoo.workflows.training.anatomy_source import (
     AnatomySource,
 )
 from spectralzoo.workflows.training.breast_data import Breasts
-from spectralzoo.workflows.training.budget import Budget
 from spectralzoo.workflows.training.measured_pairs import (
     RandomExamples,
     pick,
@@ -55,7 +54,7 @@ class Torsos:
     def test(self) -> Dataset[Example]:
         return FixedExamples(self.source.test(), self.basis)
 
-    def loss(self, budget: Budget, boundary_weight: float) -> nn.Module:
+    def loss(self, progress: Callable[[int], float], boundary_weight: float) -> nn.Module:
         return SupervisedLoss(self.basis, boundary_weight)
 
 
@@ -98,8 +97,8 @@ class Unlabelled:
         rng = np.random.default_rng(0)
         return [_recorrupted(piece, noise, rng) for piece, noise in self._validation]
 
-    def loss(self, budget: Budget, boundary_weight: float) -> nn.Module:
-        return UnlabelledLoss(self.pair_hu, budget.progress, boundary_weight)
+    def loss(self, progress: Callable[[int], float], boundary_weight: float) -> nn.Module:
+        return UnlabelledLoss(self.pair_hu, progress, boundary_weight)
 
 
 def decomposition_data(
