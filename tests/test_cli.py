@@ -2,7 +2,8 @@ import zipfile
 
 import pytest
 
-from spectralzoo.cli import installed_bundles, main
+from spectralzoo.cli import main
+from spectralzoo.io.bundles import installed_bundles
 
 
 def test_list_names_each_bundle(capsys):

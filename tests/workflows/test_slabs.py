@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
@@ -10,6 +8,7 @@ from spectralzoo.workflows.slabs import SlabDataset
 class CountingScan:
     """Slices filled with their own index, which counts its reads and fails at the end."""
 
+    source = "scan"
     pixel_mm, voxel_ml, energies, notes = (1.0, 1.0), 0.001, (None,), ()
 
     def __init__(self, slices):
@@ -24,7 +23,7 @@ class CountingScan:
 
 
 def slabs(scan, **options):
-    return SlabDataset("unused", batch_size=3).slabs(SimpleNamespace(source="x"), scan, **options)
+    return SlabDataset("unused", batch_size=3).slabs(scan, **options)
 
 
 def test_reading_stays_a_bounded_step_ahead():

@@ -40,6 +40,11 @@ class Grid:
         return cls((shape[2], shape[1], shape[0]), affine[:, [2, 1, 0, 3]], is_oriented)
 
     @property
+    def nifti_affine(self) -> NDArray[np.float64]:
+        """From indices, fastest axis first, to the patient coordinates of NIfTI and MONAI."""
+        return RAS_TO_LPS @ self.index_to_lps[:, [2, 1, 0, 3]]
+
+    @property
     def steps_mm(self) -> NDArray[np.float64]:
         """The distance between neighbouring voxels along each axis."""
         return np.asarray(np.linalg.norm(self.index_to_lps[:3, :3], axis=0))

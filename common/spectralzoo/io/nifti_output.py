@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 from isal import isal_zlib
 
-from spectralzoo.io.geometry import RAS_TO_LPS, Grid, Voxels
+from spectralzoo.io.geometry import Grid, Voxels
 from spectralzoo.io.map_spec import MapSpec
 from spectralzoo.io.volume_headers import PRODUCER
 
@@ -41,7 +41,7 @@ def _header(grid: Grid, spec: MapSpec) -> bytes:
     header.set_data_dtype(np.int16)
     header.set_slope_inter(spec.step, 0)
     header.set_xyzt_units("mm")
-    affine = RAS_TO_LPS @ grid.index_to_lps[:, [2, 1, 0, 3]]
+    affine = grid.nifti_affine
     # Each viewer guesses an orientation of its own, and must guess the same for scan and map.
     code = "scanner" if grid.is_oriented else "unknown"
     header.set_sform(affine, code=code)

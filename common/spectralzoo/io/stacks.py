@@ -75,6 +75,12 @@ def open_stack(path: Path) -> Stack:
     return stack
 
 
+def stack_of_array(values: np.ndarray, name: Path) -> Stack:
+    """A stack of (slices, rows, columns) in memory."""
+    is_integer = values.dtype.kind != "f"
+    return Stack(name, values.shape, is_integer, None, partial(map, values.__getitem__))
+
+
 def _open_tiff(path: Path) -> Stack:
     with tifffile.TiffFile(path) as tiff:
         first, runs = tiff.series[0], _runs(tiff)

@@ -1,6 +1,6 @@
 """Scans from NIfTI, NRRD and MHA files, streamed plane by plane."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -9,7 +9,7 @@ import numpy as np
 from isal import igzip, isal_zlib
 
 from spectralzoo.io.errors import InputError, reading, truncated
-from spectralzoo.io.geometry import Voxels
+from spectralzoo.io.geometry import Grid, Voxels
 from spectralzoo.io.hounsfield import check_hounsfield, thin_out
 from spectralzoo.io.scan import Scan
 from spectralzoo.io.volume_headers import VolumeHeader, read_volume_header
@@ -18,22 +18,29 @@ from spectralzoo.io.volume_headers import VolumeHeader, read_volume_header
 def open_volume(path: Path) -> Scan:
     """Open a volume file, after one pass over it: about a millisecond for 512 x 512 voxels."""
     header = read_volume_header(path)
-    scan = Scan(path, header.grid, partial(_planes, header), notes=header.notes)
     if header.dtype.kind not in "iuf" or (header.dtype.itemsize == 1 and header.slope == 1):
         found = "8-bit values" if header.dtype.kind in "iu" else "colours or complex numbers"
         raise InputError(
             f"{path}: holds {found}, not Hounsfield units (air -1000, water 0); "
             "export the original CT in HU."
         )
+    return checked_scan(path, header.grid, partial(_planes, header), header.notes)
+
+
+def checked_scan(
+    source: Path, grid: Grid, planes: Callable[[], Iterator[Voxels]], notes: Sequence[str] = ()
+) -> Scan:
+    """A scan of planes, once one pass has shown them to be finite and in HU."""
+    scan = Scan(source, grid, planes, notes=notes)
     sample = []
-    for index, plane in enumerate(_planes(header)):
+    for index, plane in enumerate(planes()):
         if not np.isfinite(plane).all():
             raise InputError(
-                f"{path}: stored slice {index} holds NaN or infinite voxels; "
+                f"{source}: stored slice {index} holds NaN or infinite voxels; "
                 "replace them, with -1000 where they stand for air."
             )
-        sample.append(thin_out(plane, header.grid.shape[0]))
-    check_hounsfield(np.concatenate(sample), path)
+        sample.append(thin_out(plane, grid.shape[0]))
+    check_hounsfield(np.concatenate(sample), source)
     return scan
 
 

@@ -57,7 +57,8 @@ def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
             ``output_dir`` always do.
         required: Flags that must have a value. ``output_dir`` always must.
     """
-    if not _is_command_line():
+    # The Python API has a subclass, which a command may use on its way.
+    if not _is_command_line() or type(_calling_workflow()) is not ConfigWorkflow:
         return
     keep_freed_memory()
     sys.excepthook = _exit_in_one_line
@@ -78,7 +79,7 @@ def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
         if config.get(name) is None:
             raise InputError(f"--{name} is missing; add --{name} PATH to the command.")
     if "device" in flags and not flags["device"].startswith("$"):
-        _check_device(config["device"])
+        check_device(config["device"])
 
 
 def check_choice(name: str, choices: Sequence[str | None]) -> None:
@@ -88,6 +89,15 @@ def check_choice(name: str, choices: Sequence[str | None]) -> None:
         raise InputError(
             f"--{name} {value} is unknown; use one of {', '.join(filter(None, choices))}."
         )
+
+
+def check_entry(flag: str, entries: Collection[str]) -> None:
+    """Refuse a flag that neither is one of `entries` nor reaches inside one."""
+    entry = re.split("#|::", flag.lstrip("+"))[0]
+    if entry not in entries:
+        close = difflib.get_close_matches(entry, entries, n=1)
+        advice = f"did you mean --{close[0]}?" if close else "the config's keys are its flags."
+        raise InputError(f"Unknown flag --{flag}; {advice}")
 
 
 def resolve(name: str) -> Any:
@@ -154,17 +164,14 @@ def _defaults(flags: Mapping[str, str]) -> dict[str, Any]:
 
 def _check_flags(flags: Mapping[str, str], defaults: Mapping[str, Any]) -> None:
     for name, text in flags.items():
-        entry = re.split("#|::", name.lstrip("+"))[0]
-        if entry not in defaults and entry not in _MONAI_FLAGS:
-            close = difflib.get_close_matches(entry, [*defaults, *_MONAI_FLAGS], n=1)
-            advice = f"did you mean --{close[0]}?" if close else "the config's keys are its flags."
-            raise InputError(f"Unknown flag --{name}; {advice}")
+        check_entry(name, [*defaults, *_MONAI_FLAGS])
         is_number = type(DefaultParseValue(text)) in (int, float) or text.startswith(("$", "@"))
         if type(defaults.get(name)) in (int, float) and not is_number:
             raise InputError(f"--{name} takes a number, such as {defaults[name]}, not '{text}'.")
 
 
-def _check_device(device: str) -> None:
+def check_device(device: str) -> None:
+    """Refuse a device that this machine lacks."""
     try:
         torch.empty(0, device=device)
     except (AssertionError, ImportError, RuntimeError, TypeError) as error:  # By backend.

@@ -135,7 +135,7 @@ def _measure(
                 means[line] = [round(float(value), 6) for value in values]
         facts.update(slab["facts"], notes=slab["notes"])
 
-    predict(evaluator, dataset.slabs(case, scan, only=discs_on_slice), take)
+    predict(evaluator, dataset.slabs(scan, only=discs_on_slice), take)
     for note in facts["notes"]:
         logger.warning("%s: %s", case.name, note)
     return means, facts

@@ -24,7 +24,7 @@ from monai.engines import Evaluator
 from numpy.typing import NDArray
 from torch.utils.data import IterableDataset
 
-from spectralzoo.io.discovery import Case, Inventory, find_cases
+from spectralzoo.io.discovery import Inventory, find_cases
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.pairs import find_pairs, is_paired
 from spectralzoo.io.scan import Scan
@@ -79,11 +79,9 @@ class SlabDataset(IterableDataset):
 
     def __iter__(self) -> Iterator[Slab]:
         for case in self.inventory.cases:
-            yield from self.slabs(case, case.open())
+            yield from self.slabs(case.open())
 
-    def slabs(
-        self, case: Case, scan: Scan, only: Container[int] | None = None
-    ) -> Generator[Slab, None, None]:
+    def slabs(self, scan: Scan, only: Container[int] | None = None) -> Generator[Slab, None, None]:
         """One scan's slabs, in order; with `only`, of just those slices."""
         start = 0
         for block in _read_ahead(scan.images(max(_SLICES_PER_READ, self.batch_size))):
@@ -93,7 +91,7 @@ class SlabDataset(IterableDataset):
                 slab = {
                     "image": torch.from_numpy(np.ascontiguousarray(block[batch])),
                     "indices": [start + index for index in batch],
-                    "source": str(case.source),
+                    "source": str(scan.source),
                     "pixel_mm": scan.pixel_mm,
                     "voxel_ml": scan.voxel_ml,
                     "energies": scan.energies,

@@ -97,7 +97,7 @@ def evaluate(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis] = ()
     """Score the weights of an ``inference.json`` on a table, or on its test rows if it has any."""
     part = recipe.build()
     store = _store(part("output_dir"), PREDICTIONS, METRICS, REPORT)
-    model = _trained_model(part("evaluator"), part("threshold"))
+    model = trained_model(part("evaluator"), part("threshold"))
     examples = read_examples(cases, part("reader"), Path(part("cache")))
     found = model.predict(examples)
     notes = [f"The threshold is {model.threshold:.3f}."] * (len(cases.classes) == 2)
@@ -120,7 +120,7 @@ def infer(recipe: Recipe, cases: CaseTable) -> None:
     """Write each row's probability by an ``inference.json``; then refuse any row that has none."""
     part = recipe.build()
     store = _store(part("output_dir"), PREDICTIONS)
-    model = _trained_model(part("evaluator"), part("threshold"))
+    model = trained_model(part("evaluator"), part("threshold"))
     examples, failures = read_usable_examples(cases, part("reader"), Path(part("cache")))
     classes = list(map(class_name, part("classes")))
     probabilities = np.full((len(cases), len(classes)), np.nan)
@@ -146,7 +146,8 @@ def _store(output_dir: str | Path, *names: str) -> OutputStore:
     return store
 
 
-def _trained_model(evaluator: SupervisedEvaluator, threshold: float) -> Model:
+def trained_model(evaluator: SupervisedEvaluator, threshold: float) -> Model:
+    """The model of an ``inference.json``'s evaluator."""
     if not 0 <= threshold <= 1:
         raise InputError(f"--threshold is a probability from 0 to 1, not {threshold}.")
     return Model(evaluator, threshold)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from monai.engines import PrepareBatch
 from torch import Tensor
@@ -97,6 +98,12 @@ def read_usable_examples(
         notes.append(remarks)
     usable = [index for index in range(len(cases)) if index not in failures]
     return Examples(items, cases.labels[usable], keys, notes), failures
+
+
+def one_example(example: dict[str, Any]) -> Examples:
+    """What a `Reader` gave for one case, with no label."""
+    tensors, notes = _parted(example)
+    return Examples([tensors], np.array([-1]), [""], [notes])
 
 
 def failure(cases: CaseTable, failures: Mapping[int, str]) -> InputError:

@@ -17,7 +17,7 @@ from spectralzoo.io.errors import InputError, reading
 _OWN_ENTRIES = ("initialize", "run")
 
 # A new one would search all of MONAI's modules again.
-_LOCATOR = ComponentLocator()
+LOCATOR = ComponentLocator()
 
 _CODE = re.compile(r'"[$@%]|_target_')
 
@@ -42,7 +42,7 @@ class Recipe:
     def build(self) -> Callable[[str], Any]:
         """A function from an id to its value or component, which is made when first asked for."""
         parser = ConfigParser({})
-        parser.locator = _LOCATOR
+        parser.locator = LOCATOR
         for name, value in self.entries.items():
             parser[name] = deepcopy(value) if isinstance(value, dict | list) else value
         return parser.get_parsed_content

@@ -4,7 +4,7 @@ import logging
 import math
 import sys
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,13 @@ from tqdm import tqdm
 from spectralzoo.io.cases import Case, Inventory
 from spectralzoo.io.cores import Core, find_cores
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.geometry import Voxels
 from spectralzoo.io.stack_output import stack_writer
 from spectralzoo.io.stacks import VoxelSize
 from spectralzoo.io.tables import write_table
 from spectralzoo.physics.minerals import BinBasis
 from spectralzoo.reports.preview import Panel, Preview
-from spectralzoo.workflows.rock.method import Method
+from spectralzoo.workflows.rock.method import Inspection, Method
 from spectralzoo.workflows.slabs import Slab, predict
 
 PROFILE = "slices.csv"
@@ -86,14 +87,10 @@ class CoreJob:
 
     def __call__(self, case: Case[Core], folder: Path) -> dict[str, Any]:
         core, basis = case.open(), self.method.maps
-        inspection = self.method.inspect(core)
-        has_air = inspection.has_air if self.sample == "auto" else self.sample == "outline"
-        has_air &= basis.has_void
+        inspection = self.inspect(core)
         voxel_size = self._voxel_size(core)
         slice_step, *pixel_steps = voxel_size.steps if voxel_size else (1, 1, 1)
         preview = Preview(_panels(core, basis), core.shape, (-slice_step, *pixel_steps))
-        # For each slice: the sample's voxels, and then each material's.
-        voxels = np.zeros((core.shape[0], 1 + len(basis.materials)))
         paths = [folder / f"{name}.tif" for name in basis.materials]
 
         with (
@@ -101,31 +98,57 @@ class CoreJob:
             tqdm(desc=case.name, total=core.shape[0], unit="slice", file=sys.stdout) as progress,
         ):
 
-            def take(slab: Slab) -> None:
-                image, maps = (slab[key][0].numpy(force=True) for key in ("image", "pred"))
-                inside = slab["sample"][0].numpy(force=True) if "sample" in slab else np.True_
-                inside = np.broadcast_to(inside, maps.shape[1:])
+            def write(index: int, image: Voxels, maps: Voxels, inside: NDArray[np.bool_]) -> None:
                 append(maps)
-                voxels[slab["index"]] = [inside.sum(), *(maps * inside).sum((1, 2), np.float64)]
-                shown = np.where(inside, maps[0], _OUTSIDE_GREY)
-                preview.add(slab["index"], [image[0], shown, *maps[1:]])
+                preview.add(index, [image[0], np.where(inside, maps[0], _OUTSIDE_GREY), *maps[1:]])
                 progress.update()
 
-            predict(self.evaluator, self.dataset.slabs(core, has_air), take)
+            summary, voxels = self.make(core, inspection, write)
 
-        if not voxels[:, 0].any():
-            raise InputError(f"{core.source}: shows no solid; check the stacks and --basis.")
-        shares = _shares(voxels.sum(axis=0), basis)
         write_table(
             folder / PROFILE,
             ({"slice": index, **_shares(row, basis)} for index, row in enumerate(voxels)),
         )
-        preview.save(folder / "preview.png", _caption(shares, has_air, self.method.name))
-        logger.info("%s: %s", case.name, _caption(shares, has_air, self.method.name)[0])
+        shares = _shares(voxels.sum(axis=0), basis)
+        caption = _caption(shares, inspection.has_air, self.method.name)
+        preview.save(folder / "preview.png", caption)
+        logger.info("%s: %s", case.name, caption[0])
         for note in inspection.notes:
             logger.warning("%s: %s", case.name, note)
+        return summary
+
+    def inspect(self, core: Core) -> Inspection:
+        """Refuse a core that does not fit, and settle whether its sample is outlined."""
+        inspection = self.method.inspect(core)
+        has_air = inspection.has_air if self.sample == "auto" else self.sample == "outline"
+        return replace(inspection, has_air=has_air and self.method.maps.has_void)
+
+    def make(
+        self,
+        core: Core,
+        inspection: Inspection,
+        on_maps: Callable[[int, Voxels, Voxels, NDArray[np.bool_]], None],
+    ) -> tuple[dict[str, Any], NDArray[np.float64]]:
+        """Hand each slice's index, bins, maps and sample to `on_maps`.
+
+        Returns:
+            The summary, and for each slice the sample's voxels and then each material's.
+        """
+        basis, has_air, voxel_size = self.method.maps, inspection.has_air, self._voxel_size(core)
+        voxels = np.zeros((core.shape[0], 1 + len(basis.materials)))
+
+        def take(slab: Slab) -> None:
+            image, maps = (slab[key][0].numpy(force=True) for key in ("image", "pred"))
+            inside = slab["sample"][0].numpy(force=True) if "sample" in slab else np.True_
+            inside = np.broadcast_to(inside, maps.shape[1:])
+            voxels[slab["index"]] = [inside.sum(), *(maps * inside).sum((1, 2), np.float64)]
+            on_maps(slab["index"], image, maps, inside)
+
+        predict(self.evaluator, self.dataset.slabs(core, has_air), take)
+        if not voxels[:, 0].any():
+            raise InputError(f"{core.source}: shows no solid; check the stacks and --basis.")
         summary = {
-            **shares,
+            **_shares(voxels.sum(axis=0), basis),
             "sample": "convex outline" if has_air else "whole slice",
             "spectral_source": "measured",
             "bins": core.names,
@@ -137,7 +160,7 @@ class CoreJob:
             summary |= {"voxel_size": list(voxel_size.steps), "voxel_unit": voxel_size.unit}
         if basis.has_void:
             summary["porosity_per_slice"] = [_shares(row, basis).get("porosity") for row in voxels]
-        return summary
+        return summary, voxels
 
     def _voxel_size(self, core: Core) -> VoxelSize | None:
         if self.voxel_um is not None:
