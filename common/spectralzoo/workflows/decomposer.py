@@ -21,7 +21,7 @@ from spectralzoo.transforms.fractions import MatchScand
 from spectralzoo.workflows.inferer import load_weights, read_weights
 
 METHODS = ("mmdx", *BASELINES)
-RESCANS = 2
+RESCANS = 3
 
 
 def patient_basis(name: str | Path) -> Basis:
@@ -60,26 +60,28 @@ def with_method(
     device: str | torch.device,
     rescans: int | None = None,
 ) -> nn.Module:
-    """The trained network, or its generator in front of a baseline.
-
-    Args:
-        rescans: As for `with_rescans`, but by default a baseline has none.
-    """
+    """The trained network, or its generator in front of a baseline."""
     if method == "mmdx":
         _check_trained(weights, basis)
         load_weights(network, weights, device)
-        return Decomposition(with_rescans(network.decomposer, basis, rescans), network.generator)
+        assert isinstance(mmdx := network.decomposer, MMDX)
+        if mmdx.corrector is not None and not mmdx.corrector.is_trained:
+            if rescans:
+                raise InputError(f"{weights} has not learnt to rescan; leave --rescans out.")
+            rescans = 0
+        return Decomposition(with_rescans(mmdx, rescans), network.generator)
+    if rescans:
+        raise InputError(f"--rescans is a part of mmdx, and not of --method {method}.")
     if network.generator is not None:
         load_weights(network.generator, weights, device, prefix="generator.")
-    baseline = with_rescans(BASELINES[method](basis), basis, rescans or 0)
-    return Decomposition(baseline, network.generator)
+    return Decomposition(BASELINES[method](basis), network.generator)
 
 
-def with_rescans(decomposer: nn.Module, basis: Basis, rescans: int | None) -> nn.Module:
+def with_rescans(decomposer: MMDX, rescans: int | None) -> nn.Module:
     """For the breast phantom, the decomposer with so many rescans; otherwise itself."""
     if rescans is not None and not (type(rescans) is int and rescans >= 0):
         raise InputError(f"--rescans takes a whole number from 0 up, not '{rescans}'.")
-    if basis.beam_hardened:
+    if decomposer.corrector is not None:
         return Rescanned(decomposer, RESCANS if rescans is None else rescans)
     if rescans:
         raise InputError("--rescans needs a known scanner, which only --basis breast has.")

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from spectralzoo.networks.layers import use_channels_last
 from spectralzoo.networks.mmdx.backbone import Backbone, BackboneSize
+from spectralzoo.networks.mmdx.corrector import Corrector
 from spectralzoo.physics.bases import Basis
 from spectralzoo.physics.consistency import densest_level, mix_to_level
 from spectralzoo.physics.filters import gaussian_blur
@@ -60,7 +61,7 @@ class MMDX(nn.Module):
 
     The network denoises the pair's mean and says in what proportions the materials are present.
     The fractions are the mixture with that mean, so they keep the HU. Where beam hardening makes
-    the HU untrue, it gives the fractions directly.
+    the HU untrue, it gives the fractions directly, and has a `Corrector` for rescans.
 
     Args:
         basis: the materials.
@@ -82,6 +83,7 @@ class MMDX(nn.Module):
             self.detail = DetailPath(6, materials, 2 * size.detail_width, context_width)
         else:
             self.detail = DetailPath(4, materials + 1, size.detail_width, context_width)
+        self.corrector = Corrector() if self.beam_hardened else None
         self.pair_hu: Tensor
         self.register_buffer("pair_hu", torch.from_numpy(basis.pair_hu).float())
         self.register_buffer("materials_id", torch.tensor(materials_id(basis)))

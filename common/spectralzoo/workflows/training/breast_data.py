@@ -15,13 +15,13 @@ from spectralzoo.io.aapm import read_aapm
 from spectralzoo.io.errors import InputError
 from spectralzoo.losses.decomposition import EachExampleAlike, SupervisedLoss
 from spectralzoo.networks.precision import mixed_precision
-from spectralzoo.networks.rescanned import Rescanned, without_artefacts
+from spectralzoo.networks.rescanned import SCANNER_SHAPE, Rescanned, first_state, next_state
 from spectralzoo.physics.bases import Basis
 from spectralzoo.simulation.examples import Example
 from spectralzoo.workflows.training.anatomy_source import TEST_SEEDS, VALIDATION_SEEDS
 
 PHANTOMS_PER_SCAN = 16
-EXAMPLES_PER_RESCAN = 2000
+EXAMPLES_PER_RESCAN = 4000
 
 
 class Breasts:
@@ -43,6 +43,7 @@ class Breasts:
         self.origin = "simulated" if folder is None else "aapm"
 
     def training(self, size: int, seed: int, decomposer: nn.Module) -> Dataset[Example]:
+        assert isinstance(decomposer, Rescanned)
         phantoms = self._examples(0, self.phantoms, share=(0, 0.75))
         return BreastCrops(phantoms, size, seed, decomposer, torch.from_numpy(self.pair_hu).float())
 
@@ -85,56 +86,51 @@ class Breasts:
 
 
 class BreastCrops(IterableDataset[Example]):
-    """Random crops, most of them at specks.
+    """Random crops, half of them at specks, whose ``pair`` is a state of `Rescanned`.
 
-    A `Rescanned` decomposer also meets the pairs that it has cleaned itself. They are made anew, a
-    few at a time, as it learns.
+    The later states come from the network's own answers. They are made anew, a few at a time, as it
+    learns.
     """
 
     def __init__(
-        self,
-        phantoms: Sequence[Example],
-        size: int,
-        seed: int,
-        decomposer: nn.Module,
-        pair_hu: Tensor,
+        self, phantoms: Sequence[Example], size: int, seed: int, network: Rescanned, pair_hu: Tensor
     ) -> None:
         self.phantoms, self.size, self.seed = phantoms, size, seed
-        self.decomposer, self.pair_hu = decomposer, pair_hu
+        self.network, self.pair_hu = network, pair_hu
         self.specks = [phantom["fractions"][-1].nonzero().numpy() for phantom in phantoms]
-        # Each phantom's pair after so many rescans.
-        self.pairs = [{0: phantom["pair"]} for phantom in phantoms]
+        # Each phantom's state after so many rescans, from 1 up.
+        self.states: list[dict[int, Tensor]] = [{} for _ in phantoms]
 
     def __iter__(self) -> Iterator[Example]:
-        is_whole = self.phantoms[0]["pair"].shape[1:] == Rescanned.SIZE
-        rescans = getattr(self.decomposer, "rescans", 0) * is_whole
-        starts = range(0, len(self.phantoms), PHANTOMS_PER_SCAN)
-        turns = cycle(product(range(rescans), starts))
+        rescans = self.network.rescans * (self.phantoms[0]["pair"].shape[1:] == SCANNER_SHAPE)
+        turns = cycle(product(range(0, len(self.phantoms), PHANTOMS_PER_SCAN), range(rescans)))
         for index in count(1):
             if rescans and index % EXAMPLES_PER_RESCAN == 0:
                 self._rescan(*next(turns))
             yield self._crop(np.random.default_rng([self.seed, index]))
 
     @torch.no_grad()
-    def _rescan(self, done: int, start: int) -> None:
-        assert isinstance(self.decomposer, Rescanned)
-        group, device = (
-            self.pairs[start:][:PHANTOMS_PER_SCAN],
-            next(self.decomposer.parameters()).device,
-        )
-        measured, latest = (torch.stack([pairs[stage] for pairs in group]) for stage in (0, done))
+    def _rescan(self, start: int, done: int) -> None:
+        group = slice(start, start + PHANTOMS_PER_SCAN)
+        pairs = torch.stack([phantom["pair"] for phantom in self.phantoms[group]])
+        latest = torch.stack([s[done] for s in self.states[group]]) if done else first_state(pairs)
+        device = next(self.network.parameters()).device
         with mixed_precision(device):
-            fractions = self.decomposer.eval().once(latest.to(device), self.pair_hu).cpu()
-        self.decomposer.train()
-        for pairs, cleaner in zip(
-            group, without_artefacts(measured, fractions, self.pair_hu), strict=True
+            fractions = self.network.eval().step_by_slice(
+                latest.to(device), self.pair_hu.to(device)
+            )
+        self.network.train()
+        for states, state in zip(
+            self.states[group], next_state(pairs, fractions.cpu()), strict=True
         ):
-            pairs[done + 1] = cleaner
+            states[done + 1] = state
 
     def _crop(self, rng: np.random.Generator) -> Example:
         index = int(rng.integers(len(self.phantoms)))
-        pairs, specks = self.pairs[index], self.specks[index]
-        example = {**self.phantoms[index], "pair": pairs[int(rng.integers(len(pairs)))]}
+        example, states, specks = dict(self.phantoms[index]), self.states[index], self.specks[index]
+        is_first = not states or rng.random() < 0.5
+        if not is_first:
+            example["pair"] = states[1 + int(rng.integers(len(states)))]
         spare = np.maximum(np.array(example["pair"].shape[1:]) - self.size, 0)
         top, left = rng.integers(spare + 1)
         if len(specks) and rng.random() < 0.5:
@@ -142,8 +138,9 @@ class BreastCrops(IterableDataset[Example]):
         # The views lie symmetrically, so a turned or mirrored scan is a scan too.
         turns, mirrored = int(rng.integers(4)), rng.random() < 0.5
         for key in ("pair", "fractions"):
-            crop = example[key][:, top : top + self.size, left : left + self.size].rot90(
-                turns, (1, 2)
-            )
+            crop = example[key][:, top : top + self.size, left : left + self.size]
+            crop = crop.rot90(turns, (1, 2))
             example[key] = crop.flip(2) if mirrored else crop
+        if is_first:
+            example["pair"] = first_state(example["pair"])
         return example
