@@ -64,7 +64,8 @@ def with_method(
     if method == "mmdx":
         _check_trained(weights, basis)
         load_weights(network, weights, device)
-        assert isinstance(mmdx := network.decomposer, MMDX)
+        mmdx = network.decomposer
+        assert isinstance(mmdx, MMDX)
         if mmdx.corrector is not None and not mmdx.corrector.is_trained:
             if rescans:
                 raise InputError(f"{weights} has not learnt to rescan; leave --rescans out.")
