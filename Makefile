@@ -17,7 +17,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 $(DEMO_SCAN): | setup
-	$(BIN)/python -m spectralzoo.workflows.demo $@
+	$(BIN)/python -m spectralzoo.workflows.demo torso $(@D)
 
 demo: setup $(filter $(DEMO_SCAN),$(INPUT))
 	$(BIN)/python -m monai.bundle run \
