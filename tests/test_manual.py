@@ -47,7 +47,7 @@ def _small_flags(config):
 
 
 def test_the_readme(follow):
-    assert (follow("README.md") / "results/torso/iodine.nii.gz").is_file()
+    assert len(list(follow("README.md").glob("results/*/iodine.nii.gz"))) == 1
 
 
 def test_the_readmes_make_targets_exist():
