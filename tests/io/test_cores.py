@@ -90,13 +90,62 @@ def test_written_stacks_read_back(tmp_path, monkeypatch, most_listed):
     assert open_stack(paths[0]).voxel_size == size
 
 
-@pytest.mark.parametrize("form", ["plain", "ImageJ with one page", "deflated tiles", "NIfTI"])
-def test_a_truncated_file_is_refused(tmp_path, form):
-    FORMS[form](tmp_path / "bin", np.tile(VOLUME, (1, 9, 9)))
-    (path,) = tmp_path.iterdir()
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(InputError, match=path.name):
-        list(open_core(tmp_path).slices(range(3)))
+def read_after_damage(folder, form, damage, bins, trials=40):
+    """The first bin's voxels after each damage to its file that is not refused by name."""
+    for number in range(bins):
+        FORMS[form](folder / f"bin_{number}", VOLUME)
+    first = min(folder.iterdir())
+    path = first if first.is_file() else first / "bin_0_slice10.tif"
+    whole, rng, read = path.read_bytes(), np.random.default_rng(0), []
+    for _ in range(trials):
+        path.write_bytes(damage(whole, int(rng.integers(len(whole))), rng))
+        try:
+            core = open_core(folder)
+            read.append(np.stack(list(core.slices(range(core.shape[0]))))[:, 0])
+        except InputError as error:
+            assert "bin_0" in str(error)  # noqa: PT017
+    assert len(read) < trials
+    return read
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_cut_anywhere_is_read_whole_or_refused(tmp_path, form):
+    for volume in read_after_damage(tmp_path, form, lambda data, at, _: data[:at], bins=1):
+        assert np.array_equal(volume, VOLUME)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_that_ends_in_zeros_loses_no_whole_slice(tmp_path, form):
+    def zeroed(data, at, _):
+        return data[:at].ljust(len(data), b"\0")
+
+    for volume in read_after_damage(tmp_path, form, zeroed, bins=2):
+        assert ((volume == VOLUME) | (volume == 0)).sum() >= VOLUME.size - 1
+        assert volume.any(axis=(1, 2)).all()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_changed_byte_is_refused_or_leaves_the_grid(tmp_path, form):
+    """TIFF has no checksum, so a changed voxel or offset cannot be seen."""
+
+    def changed(data, at, rng):
+        return data[:at] + rng.bytes(1) + data[at + 1 :]
+
+    for volume in read_after_damage(tmp_path, form, changed, bins=2):
+        assert volume.shape == VOLUME.shape
+        assert np.isfinite(volume).all()
+
+
+def test_slices_of_another_type_are_refused_and_a_thumbnail_is_passed_by(tmp_path):
+    slices(tmp_path / "bin", VOLUME)
+    tifffile.imwrite(tmp_path / "bin/bin_slice10.tif", np.ones((7, 9), np.uint8))
+    with pytest.raises(InputError, match=r"slice10\.tif: .* of float32"):
+        list(open_stack(tmp_path / "bin").planes(range(3)))
+    appended(tmp_path / "a", [*VOLUME, np.ones((3, 4, 3), np.uint8)])
+    assert open_stack(tmp_path / "a.TIFF").shape == VOLUME.shape
+    appended(tmp_path / "a", [np.ones((7, 9), np.uint8)])
+    with pytest.raises(InputError, match="differ in size or type"):
+        open_stack(tmp_path / "a.TIFF")
 
 
 def test_colours_and_a_missing_slice_are_refused(tmp_path):

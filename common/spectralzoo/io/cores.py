@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from spectralzoo.io.cases import Case, Inventory, digest, fingerprint, folder_name
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.folders import absolute, list_files
 from spectralzoo.io.geometry import Shape, Voxels
-from spectralzoo.io.stacks import Stack, entries, is_stack_file, open_stack
+from spectralzoo.io.stacks import Stack, entries, is_stack_file, open_stack, planes_together
 from spectralzoo.io.tables import TABLE_SUFFIXES, read_table
 
 _LAYOUT = "a folder with one TIFF stack, NIfTI file or sub-folder of slices for each energy bin"
@@ -36,7 +34,15 @@ class Core:
 
     def slices(self, indices: Sequence[int]) -> Iterator[Voxels]:
         """(bins, rows, columns) for each of these rising indices."""
-        return map(np.stack, zip(*(stack.planes(indices) for stack in self.bins), strict=True))
+        for index, image in zip(indices, planes_together(self.bins, indices), strict=True):
+            # What a copy that broke off leaves of a file whose room was set aside beforehand.
+            is_blank = ~image.any(axis=(1, 2))
+            if is_blank.any() and not is_blank.all():
+                raise InputError(
+                    f"{self.bins[is_blank.argmax()].source}: slice {index} is 0 throughout, but "
+                    "not in the other bins; copy or export it again."
+                )
+            yield image
 
     def spread(self, most: int) -> list[int]:
         """The indices of up to `most` slices, each in the middle of an equal part of the core."""

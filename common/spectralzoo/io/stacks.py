@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -52,6 +53,11 @@ class Stack:
                 yield plane.astype(np.float32, copy=False)
 
 
+def planes_together(stacks: Sequence[Stack], indices: Sequence[int]) -> Iterator[Voxels]:
+    """(stacks, rows, columns) for each of these rising indices."""
+    return map(np.stack, zip(*(stack.planes(indices) for stack in stacks), strict=True))
+
+
 def is_stack_file(path: Path) -> bool:
     return path.name.lower().endswith(TIFF_SUFFIXES + NIFTI_SUFFIXES) and not path.is_dir()
 
@@ -83,12 +89,16 @@ def stack_of_array(values: np.ndarray, name: Path) -> Stack:
 
 def _open_tiff(path: Path) -> Stack:
     with tifffile.TiffFile(path) as tiff:
+        if not _lists_every_page(tiff):
+            raise truncated(path)
         first, runs = tiff.series[0], _runs(tiff)
         if not first.axes.endswith("YX") or sum(length > 1 for length in first.shape[:-2]) > 1:
             raise InputError(
                 f"{path}: holds colours or several channels (axes {first.axes}); "
                 "save each energy bin as a grey-scale stack of its own."
             )
+        if any((run.shape[-2:], run.dtype) != (first.shape[-2:], first.dtype) for run, _ in runs):
+            raise InputError(f"{path}: its slices differ in size or type; export it again.")
         slices = sum(count for _, count in runs)
         claimed = (tiff.imagej_metadata or {}).get("images", slices)
         end = 0 if first.dataoffset is None else first.dataoffset + first.nbytes
@@ -99,10 +109,23 @@ def _open_tiff(path: Path) -> Stack:
         return Stack(path, shape, is_integer, _voxel_size(tiff), partial(_read_tiff, path))
 
 
+def _lists_every_page(tiff: tifffile.TiffFile) -> bool:
+    """Whether the chain of pages ends as it should. At a break, tifffile reads a shorter stack."""
+    last = tiff.pages[-1]
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    (following,) = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
+    return following == 0 and last.size > 0
+
+
 def _runs(tiff: tifffile.TiffFile) -> list[tuple[tifffile.TiffPageSeries, int]]:
     """The series, less thumbnails, and their slices. A stack that was appended to has many."""
-    plane = tiff.series[0].shape[-2:]
-    return [(run, math.prod(run.shape[:-2])) for run in tiff.series if run.shape[-2:] == plane]
+    first = tiff.series[0].keyframe
+    return [
+        (run, math.prod(run.shape[:-2]))
+        for run in tiff.series
+        if run.keyframe.imagewidth >= first.imagewidth
+        or run.keyframe.imagelength >= first.imagelength
+    ]
 
 
 def _read_tiff(path: Path, indices: Iterable[int]) -> Iterator[np.ndarray]:
@@ -151,15 +174,17 @@ def _open_slices(folder: Path) -> Stack:
         raise InputError(f"{folder}: holds no TIFF slices; give a stack or a folder of slices.")
     _check_numbering(files)
     first = _open_tiff(files[0])
+    with tifffile.TiffFile(files[0]) as tiff:
+        dtype = tiff.series[0].dtype
 
     def read(indices: Iterable[int]) -> Iterator[np.ndarray]:
         for file in map(files.__getitem__, indices):
             with reading(file, "TIFF"):
                 plane = tifffile.imread(file)
-            if plane.squeeze().shape != first.shape[1:]:
+            if (plane.squeeze().shape, plane.dtype) != (first.shape[1:], dtype):
                 raise InputError(
-                    f"{file}: is not one slice of {first.shape[1]} x {first.shape[2]} pixels like "
-                    f"{files[0].name}; move it out of the folder."
+                    f"{file}: is not one slice of {first.shape[1]} x {first.shape[2]} pixels of "
+                    f"{dtype} like {files[0].name}; move it out of the folder."
                 )
             yield plane.squeeze()
 
@@ -190,10 +215,13 @@ def _open_nifti(path: Path) -> Stack:
 
     def read(indices: Iterable[int]) -> Iterator[np.ndarray]:
         # Left open, or a compressed file would be inflated from its start for every slice.
-        voxels = type(image).from_filename(path, mmap=False, keep_file_open=True).dataobj
-        for index in indices:
-            plane = voxels[:, :, index] if voxels.ndim > 2 else voxels[:, :]
-            yield plane.reshape(columns, rows).T
+        with nibabel.openers.Opener(str(path)) as file:
+            voxels = type(image).from_stream(file.fobj).dataobj
+            for index in indices:
+                plane = voxels[:, :, index] if voxels.ndim > 2 else voxels[:, :]
+                if index == slices - 1:
+                    file.read()  # gzip checks its sum only at the end.
+                yield plane.reshape(columns, rows).T
 
     x, y, z, *_ = (float(f"{step:.7g}") for step in (*image.header.get_zooms(), 1))
     unit = {"meter": "m", "micron": "um"}.get(image.header.get_xyzt_units()[0], "mm")

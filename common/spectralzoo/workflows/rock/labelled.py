@@ -10,7 +10,7 @@ import torch
 from spectralzoo.io.cores import Core, open_core
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.geometry import Voxels
-from spectralzoo.io.stacks import Stack, entries, is_stack_file, open_stack
+from spectralzoo.io.stacks import Stack, entries, is_stack_file, open_stack, planes_together
 from spectralzoo.simulation.rock.examples import Example
 from spectralzoo.transforms.rock import RescaleBinsd
 from spectralzoo.workflows.rock.method import Method
@@ -54,7 +54,7 @@ def _fractions(
         if missing := [name for name in materials if name not in files]:
             raise InputError(f"{path}: has no stack for {', '.join(missing)}; add one for each.")
         stacks = [_on_grid(files[name], core) for name in materials]
-        for fractions in Core(path, stacks).slices(indices):
+        for fractions in planes_together(stacks, indices):
             if fractions.min() < -0.01 or np.abs(fractions.sum(axis=0) - 1).max() > 0.01:
                 raise InputError(f"{path}: the maps do not sum to 1; give volume fractions.")
             yield fractions
