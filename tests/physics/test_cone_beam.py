@@ -70,10 +70,5 @@ def test_a_real_scan_agrees_with_rtk(shared_data):
     views = helix.views // 2 + np.array([-3000, -700, 290, 2111])
     ours = SimulatedRawData([volume], helix.geometry()).read(views)
     theirs = rtk_projector(volume, helix, views)()
-    print(
-        np.linalg.norm(ours - theirs) / np.linalg.norm(theirs),
-        np.abs(ours - theirs).max(),
-        theirs.max(),
-    )
     assert np.linalg.norm(ours - theirs) < 0.001 * np.linalg.norm(theirs)
     assert np.abs(ours - theirs).max() < 0.01 * theirs.max()
