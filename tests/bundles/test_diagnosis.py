@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 
 from spectralzoo.cli import main
 from spectralzoo.io.case_table import read_cases
+from spectralzoo.io.errors import InputError
 from spectralzoo.workflows.classification import model as model_module
 from spectralzoo.workflows.classification.examples import read_examples
 from spectralzoo.workflows.classification.recipe import load_recipe
@@ -332,6 +333,12 @@ def test_maps_are_made_once_from_whole_slices_and_again_for_a_changed_scan(tmp_p
     assert (counts, set(widths)) == ([1, 1, 2], {64})
     assert examples[0]["fractions"][1].mean() > 0.8  # adipose
     assert not any("crop" in note for note in examples.notes[0])
+
+
+def test_a_tube_voltage_in_volts_is_refused(planted, tmp_path):
+    cases = read_cases(write_csv(tmp_path / "t.csv", [{**planted[0], "kvp": 12e4}]), labelled=False)
+    with pytest.raises(InputError, match="is no tube voltage"):
+        recipe_for(tmp_path, region="lesion", images="mdi").build()("reader")(cases.rows[0])
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,10 @@ import torch
 
 from spectralzoo.analysis.comparison import Predictions
 from spectralzoo.io.case_table import read_cases
+from spectralzoo.io.errors import InputError
+from spectralzoo.io.rawdata_files import write_geometry, write_views
 from spectralzoo.io.tables import read_table, write_table
+from spectralzoo.physics.helix import Helix
 from spectralzoo.workflows.classification.compare import model_columns
 from spectralzoo.workflows.classification.recipe import load_recipe
 from spectralzoo.workflows.classification.results import Results
@@ -76,6 +79,19 @@ def test_a_trained_bundle_has_learnt_and_runs_alone(run_config, nodules, tmp_pat
     assert probabilities(tmp_path / "again") == pytest.approx(probabilities(tmp_path), abs=1e-5)
 
 
+def test_weights_bring_the_window_that_they_were_trained_on(run_config, nodules, tmp_path):
+    rows = [{**row, "label": "ny"[int(row["label"])]} for row in read_table(nodules).rows]
+    flags = {"input": table(tmp_path / "named.csv", rows), "output_dir": tmp_path / "trained"}
+    assert run_config(f"{NAME}/train", step_mm=0.5, max_steps=2, **flags).status == 0
+    flags |= {"weights": tmp_path / "trained/bundle/models/model.pt", "output_dir": tmp_path}
+    for command in ("inference", "evaluate"):
+        assert (
+            run_config(f"{NAME}/{command}", cache=tmp_path / "trained/cache", **flags).status == 0
+        )
+        expected = probabilities(tmp_path / "trained")
+        assert probabilities(tmp_path) == pytest.approx(expected, abs=1e-6)
+
+
 def test_the_shipped_model_suspects_the_large_balls(run_config, nodules, tmp_path):
     flags = {"input": nodules, "cache": nodules.parent / "cache", "output_dir": tmp_path}
     assert run_config(f"{NAME}/evaluate", **flags).status == 0
@@ -116,6 +132,16 @@ def test_neither_the_crops_size_nor_the_masks_reaches_the_window(tmp_path):
     first, *others = (one["raw"] for one in examples(tmp_path, [tight, wide, loose], photons=0))
     for other in others:
         assert (other - first).abs().max() < 1e-4
+
+
+@pytest.mark.parametrize("scale", [-1, 50_000])
+def test_raw_data_in_other_units_is_refused(tmp_path, scale):
+    helix, path = Helix(channels=60, views_per_turn=12).covering(0, 0), tmp_path / "counts.nii"
+    with write_views(path, helix.geometry().detector, range(helix.views), "f4", "") as write:
+        write(np.full((helix.views, helix.rows, helix.channels), 3.0 * scale))
+    write_geometry(path, helix, {})
+    with pytest.raises(InputError, match=r"counts\.nii' averages .* give line integrals"):
+        examples(tmp_path, [{"rawdata": path, "x_mm": 0, "y_mm": 0, "z_mm": 0}])
 
 
 @pytest.mark.parametrize(("window", "size"), [("following", None), ("reduction", [6, 32, 64])])

@@ -116,7 +116,7 @@ def test_a_table_gives_ids_voltages_and_series(tmp_path):
     assert inventory.cases[0].fingerprint != inventory.cases[1].fingerprint
     scans = [case.open() for case in inventory.cases]
     assert [scan.energy and scan.energy.value for scan in scans] == [100, None, 120, 80]
-    assert scans[3].notes == ["The table's 80 kVp replaces the header's 120."]
+    assert scans[3].notes == ["The table's 80 kVp replaces the header's 120kVp."]
     for scan, offset in zip(scans, (0, 0, 100, 0), strict=True):
         assert_true_to_position(scan, offset)
 

@@ -19,7 +19,7 @@ from spectralzoo.io.volume_headers import read_volume_header, volume_suffix
 from spectralzoo.io.volumes import open_volume
 from spectralzoo.physics.energies import Energy
 
-__all__ = ["Case", "Inventory", "find_cases", "open_scan"]
+__all__ = ["Case", "Inventory", "find_cases", "open_scan", "stated_kvp"]
 
 _KVP_RANGE = (20, 200)
 
@@ -140,8 +140,8 @@ def _table_cases(
     for row in table.rows:
         kvp = None
         try:
-            kvp = _stated_kvp(row)
-            found = _search(row.path("image"), _stated(row, "series") or series, exclude, skipped)
+            kvp = stated_kvp(row)
+            found = _search(row.path("image"), row.stated("series") or series, exclude, skipped)
         except InputError as error:
             found = [_refused(row.path("image") if row["image"] else path, str(error))]
         for scan in found:
@@ -151,14 +151,9 @@ def _table_cases(
             yield _case(scan, name, row.get("id") or None, kvp)
 
 
-def _stated(row: Row, column: str) -> str | None:
-    """An optional cell, unless it says in the manner of R or pandas that it has no value."""
-    text = row.get(column, "")
-    return None if text.casefold() in ("", "na", "n/a", "nan") else text
-
-
-def _stated_kvp(row: Row) -> float | None:
-    if _stated(row, "kvp") is None:
+def stated_kvp(row: Row) -> float | None:
+    """A table's tube voltage for this row, if it gives one."""
+    if row.stated("kvp") is None:
         return None
     kvp = row.number("kvp")
     if not _KVP_RANGE[0] <= kvp <= _KVP_RANGE[1]:

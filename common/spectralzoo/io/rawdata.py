@@ -71,7 +71,8 @@ def open_rawdata(
     geometry = rawdata.geometry
     x, y, z = geometry.in_scanner(lesion.centre)
     low, high = geometry.centres[:, 1].min(), geometry.centres[:, 1].max()
-    if not low <= z <= high or np.hypot(x, y) > geometry.field_of_view_mm / 2:
+    is_inside = low <= z <= high and np.hypot(x, y) <= geometry.field_of_view_mm / 2
+    if not (is_inside and lesion.views(geometry)):
         raise InputError(
             f"{mask or path}: the lesion (z = {z:.0f} mm, {np.hypot(x, y):.0f} mm from the axis) "
             f"is outside the scanned range of {path} (z from {low:.0f} to {high:.0f} mm, within "

@@ -46,8 +46,11 @@ class NiftiRawData(WholeViews):
                 f"{path}: holds {header.grid.shape[::-1]} channels, rows and views, but its "
                 f"geometry states {stated[::-1]}; put its own JSON file beside it."
             )
-        if path.stat().st_size < header.skip + math.prod(stated) * header.dtype.itemsize:
+        spare = path.stat().st_size - header.skip - math.prod(stated) * header.dtype.itemsize
+        if spare < 0:
             raise truncated(path)
+        if spare or header.dtype.kind not in "fiu":
+            raise InputError(f"{path}: its header does not fit its data; copy or export it again.")
         self.geometry = helix.geometry()
 
     def read(self, views: Indices) -> Floats:
@@ -59,14 +62,18 @@ class NiftiRawData(WholeViews):
                 file.seek(header.skip + int(view) * plane.nbytes)
                 if file.readinto(plane.view(np.uint8).data) < plane.nbytes:
                     raise truncated(header.data_path)
+        return line_integrals(stored, header.slope, header.intercept, header.data_path)
+
+
+def line_integrals(stored: NDArray[Any], slope: float, intercept: float, path: Path) -> Floats:
+    """The values that `path` stores, rescaled, and refused unless all are finite."""
+    with np.errstate(over="ignore", invalid="ignore"):
         values = stored.astype(np.float32, copy=False)
-        if (header.slope, header.intercept) != (1, 0):
-            values = values * np.float32(header.slope) + np.float32(header.intercept)
-        if not np.isfinite(values).all():
-            raise InputError(
-                f"{header.data_path}: holds NaN or infinite line integrals; replace them."
-            )
-        return values
+        if (slope, intercept) != (1, 0):
+            values = values * np.float32(slope) + np.float32(intercept)
+    if not np.isfinite(values).all():
+        raise InputError(f"{path}: holds NaN or infinite line integrals; replace them.")
+    return values
 
 
 def geometry_path(rawdata: Path) -> Path:
@@ -89,6 +96,8 @@ def _read_geometry(rawdata: Path) -> tuple[Helix, bool]:
     names = [field.name for field in fields(Helix)]
     if missing := [name for name in names if name not in stated.keys() | _OPTIONAL]:
         raise InputError(f"{path}: the geometry lacks {', '.join(missing)}; add what is missing.")
+    if unknown := stated.keys() - {*names, "simulation"}:  # Perhaps an optional one, misspelt.
+        raise InputError(f"{path}: {min(unknown)!r} is no key of a geometry; mend or delete it.")
     try:
         helix = Helix(**{name: stated[name] for name in names if name in stated})
     except ValueError as error:

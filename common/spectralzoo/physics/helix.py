@@ -18,6 +18,8 @@ Indices = NDArray[np.intp]
 #: Which way the source travels along z. Moving in, the table carries a patient in head first.
 TABLE_DIRECTIONS = {"in": -1, "out": 1}
 
+_LARGEST = 10_000_000  # Far beyond any scanner's lengths and counts.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Detector:
@@ -155,10 +157,9 @@ class Helix:
             value = getattr(self, field.name)
             if field.type is int and type(value) is not int:
                 raise ValueError(f"{field.name} must be a whole number, not {value!r}")
-            if field.type is float and not (
-                isinstance(value, int | float) and math.isfinite(value)
-            ):
-                raise ValueError(f"{field.name} must be a number, not {value!r}")
+            is_number = isinstance(value, int | float) and not isinstance(value, bool)
+            if field.type is not str and not (is_number and abs(value) < _LARGEST):
+                raise ValueError(f"{field.name} must be a number below {_LARGEST:,}, not {value!r}")
         for name in ("channels", "rows", "row_mm", "pitch", "views_per_turn", "views"):
             if getattr(self, name) <= 0:
                 raise ValueError(f"{name} must be above 0, not {getattr(self, name)}")
@@ -172,6 +173,8 @@ class Helix:
             < min(self.source_mm, self.detector_mm - self.source_mm)
         ):
             raise ValueError("field_of_view_mm must fit between the source and the detector")
+        if abs(self.channel_offset) >= self.channels / 2:
+            raise ValueError("channel_offset must be less than half of the channels")
 
     @property
     def feed_mm(self) -> float:

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
 import pydicom
 from pydicom import Dataset
 from pydicom.misc import is_dicom
+from pydicom.tag import Tag
 
 from spectralzoo.io.dicom.headers import reading_dicom
 from spectralzoo.io.errors import InputError, truncated
 from spectralzoo.io.folders import list_files
+from spectralzoo.io.rawdata_files import line_integrals
 from spectralzoo.physics.helix import Detector, Doubles, Geometry, Indices
 from spectralzoo.physics.lesion_windows import WholeViews
 from spectralzoo.physics.projection import Floats
@@ -23,6 +26,14 @@ _DISTANCE, _CENTRAL_ELEMENT = 0x70311031, 0x70311033
 _CENTRE = (0x70311001, 0x70311002, 0x70311003)
 _SHIFT = (0x7033100B, 0x7033100C, 0x7033100D)
 _SERIES, _INSTANCE, _PIXELS = 0x0020000E, 0x00200013, 0x7FE00010
+#: What is read from the first file, and so must be the same in all.
+_SHARED = (
+    *(_CHANNEL_SPACING, _ROW_SPACING, _SHAPE, _DISTANCE, _CENTRAL_ELEMENT),
+    *map(Tag, ("Rows", "Columns", "BitsStored", "Manufacturer", "PatientPosition")),
+)
+
+#: In angle, z and radius: how far a view may stray from an even helix, and a focal spot may fly.
+_LARGEST_JITTER, _LARGEST_SHIFT = (0.005, 0.5, 0.5), (0.05, 20.0, 20.0)
 
 #: Where the scanner's x, y and z point in the patient. Its y is up, and z is the patient's.
 _AXES_BY_POSITION = {"FFS": "RAS", "HFS": "LAS", "FFP": "LPS", "HFP": "RPS", "": "LPS"}
@@ -33,6 +44,7 @@ _DIRECTIONS = dict(zip("LPSRAI", np.vstack([np.eye(3), -np.eye(3)]), strict=True
 class _View:
     path: Path
     series: bytes
+    shared: int
     instance: int
     centre: list[float]
     shift: list[float]
@@ -53,6 +65,9 @@ class CtPdRawData(WholeViews):
         self, folder: Path, axis_mm: Sequence[float], scanner_axes: str | None = None
     ) -> None:
         views = _in_order(folder, _read_views(folder))
+        centres = np.array([view.centre for view in views])
+        shifts = np.array([view.shift for view in views])
+        _check_steady(views, centres, shifts)
         self._paths = [view.path for view in views]
         with reading_dicom(views[0].path):
             first = pydicom.dcmread(views[0].path, stop_before_pixels=True)
@@ -62,9 +77,6 @@ class CtPdRawData(WholeViews):
             f"The axis is taken to pass through x = {axis_mm[0]:.1f}, y = {axis_mm[1]:.1f} mm "
             f"(--axis_mm), with --scanner_axes {axes}. Check the preview.",
         )
-        centres, shifts = (
-            np.array([getattr(v, key) for v in views]) for key in ("centre", "shift")
-        )
         self.geometry = Geometry(detector, centres, shifts, _to_scanner(axes, axis_mm))
 
     def read(self, views: Indices) -> Floats:
@@ -72,9 +84,10 @@ class CtPdRawData(WholeViews):
         detector = self.geometry.detector
         values = np.empty((len(views), detector.rows, detector.channels), np.float32)
         for view, plane in zip(views, values, strict=True):
-            with reading_dicom(self._paths[view]):
-                file = pydicom.dcmread(self._paths[view])
-                plane[:] = file.pixel_array.T * float(file.RescaleSlope) + file.RescaleIntercept
+            with reading_dicom(path := self._paths[view]):
+                file = pydicom.dcmread(path)
+                rescale = float(file.RescaleSlope), float(file.RescaleIntercept)
+                plane[:] = line_integrals(file.pixel_array.T, *rescale, path)
         return values
 
 
@@ -83,7 +96,7 @@ def _read_views(folder: Path) -> list[_View]:
     for path in list_files(folder, None)[0]:
         with reading_dicom(path):
             if path.suffix.lower() in (".dcm", ".ima") or is_dicom(path):
-                tags = [_SERIES, _INSTANCE, *_CENTRE, *_SHIFT, _PIXELS]
+                tags = [_SERIES, _INSTANCE, *_CENTRE, *_SHIFT, *_SHARED, _PIXELS]
                 file = pydicom.dcmread(path, specific_tags=tags, defer_size=256, force=True)
                 views.append(_view(file, path))
     if not views:
@@ -108,6 +121,7 @@ def _view(file: Dataset, path: Path) -> _View:
     return _View(
         path,
         series.value if series else b"",
+        hash(tuple(repr(getattr(file.get_item(tag), "value", None)) for tag in _SHARED)),
         int(file.get("InstanceNumber") or 0),
         [_floats(file, tag, path)[0] for tag in _CENTRE],
         [_floats(file, tag, path)[0] if tag in file else 0.0 for tag in _SHIFT],
@@ -123,7 +137,7 @@ def _floats(file: Dataset, tag: int, path: Path) -> list[float]:
         if np.isfinite(values).all():
             return values.tolist()
     raise InputError(
-        f"{path}: its geometry is missing, in tag {pydicom.tag.Tag(tag)}; give DICOM-CT-PD "
+        f"{path}: its geometry is missing, in tag {Tag(tag)}; give DICOM-CT-PD "
         "projections with their private tags, not images."
     )
 
@@ -143,6 +157,21 @@ def _in_order(folder: Path, views: list[_View]) -> list[_View]:
             "copy the scan again."
         )
     return views
+
+
+def _check_steady(views: list[_View], centres: Doubles, shifts: Doubles) -> None:
+    """Refuse a file whose geometry does not go with the others', as happens if it is damaged."""
+    steps = np.diff(np.c_[np.unwrap(centres[:, 0]), centres[:, 1:]], axis=0)
+    jumps = (np.abs(steps - np.median(steps, axis=0)) > _LARGEST_JITTER).any(axis=1)
+    usual = mode(view.shared for view in views)
+    is_odd = (np.abs(shifts) > _LARGEST_SHIFT).any(axis=1) | [v.shared != usual for v in views]
+    # A stray view spoils the step to it and the step from it.
+    is_odd |= np.r_[jumps[0] and not jumps[1:2].any(), jumps]
+    if is_odd.any():
+        raise InputError(
+            f"{views[is_odd.argmax()].path}: its geometry does not fit that of the other views; "
+            "copy the scan again."
+        )
 
 
 def _detector(file: Dataset, path: Path) -> Detector:

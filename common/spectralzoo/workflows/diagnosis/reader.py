@@ -14,7 +14,7 @@ from spectralzoo import __version__
 from spectralzoo.analysis.lungs import lung_mask
 from spectralzoo.io.case_table import CaseTable
 from spectralzoo.io.cases import Case, digest, fingerprint
-from spectralzoo.io.discovery import find_cases
+from spectralzoo.io.discovery import find_cases, stated_kvp
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.geometry import Voxels
 from spectralzoo.io.lesions import POSITION, lesion_position, locates_lesion
@@ -187,9 +187,10 @@ def _width_mm(scan: Scan) -> float:
 
 
 def _energy(row: Row, scan: Scan) -> Energy | None:
-    if not row.stated("kvp") or (scan.energy and scan.energy.monoenergetic):
+    kvp = stated_kvp(row)
+    if kvp is None or (scan.energy and scan.energy.monoenergetic):
         return scan.energy
-    return Energy(row.number("kvp"))
+    return Energy(kvp)
 
 
 def _triple(name: str, value: Any, kinds: tuple[type, ...], example: str) -> tuple[Any, ...]:

@@ -28,6 +28,7 @@ from spectralzoo.workflows.rawdata.simulate import attenuation_volume, check_ins
 
 _WIDEST_CROP_MM = 150.0
 _STAND_IN_MM = 10
+_LINE_INTEGRALS = (0.0, 20.0)  # Up to a metre of water.
 # How far along z a window's rays stray from the lesion, beyond the window's own height.
 _FOLLOWING_REACH_MM, _REDUCTION_REACH_MM = 6.0, 70.0
 
@@ -97,6 +98,12 @@ class RawDataReader:
             raise InputError(
                 f"{row.table.path}, row {row.line}: {error}; give a scan that covers the lesion."
             ) from error
+        if row.stated("rawdata") and not _LINE_INTEGRALS[0] < raw.mean() < _LINE_INTEGRALS[1]:
+            raise row.error(
+                "rawdata",
+                f"averages {raw.mean():.3g} through the lesion; give line integrals, -ln(I / I0), "
+                "which are about 0.02 for each mm of water",
+            )
         views = self._ct_views(volumes, lesion.centre) if self.with_ct else {}
         return {"raw": raw, "shadow": shadow > 0.5, **views, "notes": notes}
 
