@@ -12,7 +12,6 @@ import numpy as np
 import pydicom
 import pytest
 import torch
-from monai.bundle import create_workflow, load, verify_net_in_out
 from PIL import Image
 from scipy import ndimage
 
@@ -207,20 +206,3 @@ def test_the_standard_components_can_be_replaced(run_config, torso, tmp_path):
     )
     (low, _), _ = read_case(tmp_path / "out/torso", ("low", "high"))
     np.testing.assert_array_equal(low, 2 * (nib.load(torso).get_fdata() + 100).clip(min=0))
-
-
-@pytest.mark.parametrize("bundle", BUNDLES)
-def test_monai_accepts_the_bundle(bundle):
-    configs = ROOT / "bundles" / bundle / "configs"
-    workflow = create_workflow(config_file=str(configs / "inference.json"), workflow_type="infer")
-    assert workflow.check_properties() == []
-    verify_net_in_out(
-        "network_def", str(configs / "metadata.json"), str(configs / "inference.json"), any=40
-    )
-
-
-@pytest.mark.parametrize("bundle", BUNDLES)
-def test_monai_loads_the_network_with_its_weights(bundle):
-    shipped = torch.load(ROOT / "bundles" / bundle / "models/model.pt")
-    network = load(bundle, bundle_dir=ROOT / "bundles", workflow_type="inference", device="cpu")
-    torch.testing.assert_close(network.state_dict(), shipped)

@@ -56,9 +56,9 @@ def test_one_scan_takes_its_own_rows_of_a_cohorts_table(evaluate, cohort, tmp_pa
 
 
 def test_the_users_reference_values_are_kept_beside_ours(evaluate, cohort, tmp_path):
-    evaluate(cohort / "p1", disc("p1/CT", 1, 1, 0) + ",a,b,c", more=",HU,air,air_given")
+    evaluate(cohort / "p1", disc("p1/CT", 1, 1, 0) + ",a,0.9,c", more=",HU,air,air_given")
     (row,) = read_regions(tmp_path)
-    assert (row["HU_given"], row["air_given_given"], row["air_given"]) == ("a", "b", "c")
+    assert (row["HU_given"], row["air_given_given"], row["air_given"]) == ("a", "0.9", "c")
     assert float(row["hu"]) == pytest.approx(-1000, abs=50)
 
 

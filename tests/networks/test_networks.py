@@ -88,7 +88,8 @@ def test_class_wise_attention_equals_equations_13_to_17_written_out(monkeypatch,
         weights = (scale * (functional.normalize(keys[:, head], dim=1) @ q_cws + bias)).softmax(0)
         result.append((weights[:9] + q_cwa) @ values[:9, head] + weights[9:] @ values[9:, head])
     expected = attention.project(torch.cat(result))
-    assert torch.allclose(attention(tokens, queries)[0, row, column], expected, atol=1e-4)
+    found = attention(tokens, *queries(attention.unit_query(tokens)))
+    assert torch.allclose(found[0, row, column], expected, atol=1e-4)
 
 
 def test_xigb_relates_the_energies_by_equations_8_and_9():

@@ -8,7 +8,7 @@ class TokenConv(nn.Conv2d):
     """A convolution of tokens laid out as (batch, rows, columns, channels), with no copy."""
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return as_tokens(super().forward(as_image(tokens)))
+        return as_tokens(self._conv_forward(as_image(tokens), self.weight, self.bias))
 
 
 def as_tokens(image: Tensor) -> Tensor:

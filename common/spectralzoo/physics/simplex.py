@@ -13,7 +13,7 @@ def project_to_simplex(values: Tensor, ease: Tensor | None = None) -> Tensor:
         ease: The inverse of each material's weight in the squared distance, shaped to broadcast.
     """
     ease = values.new_ones(()) if ease is None else ease
-    kept = torch.ones_like(values)
+    nearest, kept = values, torch.ones_like(values)
     for _ in range(values.shape[1]):
         surplus = (values * kept).sum(dim=1, keepdim=True) - 1
         nearest = (values - ease * surplus / (ease * kept).sum(dim=1, keepdim=True)).relu()

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from spectralzoo.networks.generator.unet import UNetSize, VMambaUNet
 from spectralzoo.networks.layers import use_channels_last
+from spectralzoo.networks.precision import FullPrecision
 from spectralzoo.networks.windows import WINDOW_COUNT, hu_windows
 from spectralzoo.physics.bases import Basis
 from spectralzoo.physics.tissue_model import estimate_pair
@@ -58,10 +59,9 @@ class DectGenerator(nn.Module):
 
     def __init__(self, basis: Basis, preset: str = "compact", learn_basis: bool = False) -> None:
         super().__init__()
-        self.preset = PRESETS[preset]
-        self.unet = VMambaUNet(
-            WINDOW_COUNT, CONTEXT_CHANNELS + self.preset.free_term, self.preset.unet
-        )
+        size = PRESETS[preset]
+        self.pixel_mm, self.free_term = size.pixel_mm, size.free_term
+        self.unet = VMambaUNet(WINDOW_COUNT, CONTEXT_CHANNELS + size.free_term, size.unet)
         self.pair_hu: Tensor
         self.register_buffer("pair_hu", torch.from_numpy(basis.pair_hu).float())
         # One value per material, in units that make an optimiser's steps equally large for each.
@@ -80,17 +80,18 @@ class DectGenerator(nn.Module):
             low_weight: the scan's voltage, as from ``Basis.low_weight``.
             pixel_mm: the step between rows and between columns.
         """
-        return self.estimate(scan, torch.as_tensor(low_weight).to(scan).view(-1), pixel_mm)["pair"]
+        weight = low_weight if isinstance(low_weight, Tensor) else scan.new_full([1], low_weight)
+        return self.estimate(scan, weight.to(scan).view(-1), pixel_mm)["pair"]
 
     def estimate(
         self, scan: Tensor, low_weight: Tensor, pixel_mm: tuple[float, float]
     ) -> dict[str, Tensor]:
         """The ``pair`` and its ``context`` logits; ``low_weight`` is (batch,) or (1,)."""
         logits = self._read_anatomy(scan, pixel_mm)
-        with torch.autocast(scan.device.type, enabled=False):
-            context = logits[:, :CONTEXT_CHANNELS]
+        with FullPrecision(scan):
+            context = logits[:, :-1] if self.free_term else logits
             pair = estimate_pair(scan, context.sigmoid(), self._shifted_pair_hu(), low_weight)
-            if self.preset.free_term:
+            if self.free_term:
                 weight = low_weight.view(-1, 1, 1, 1)
                 pair = pair + 10 * logits[:, -1:] * torch.cat([1 - weight, -weight], dim=1)
         return {"pair": pair, "context": context}
@@ -98,12 +99,12 @@ class DectGenerator(nn.Module):
     def _read_anatomy(self, scan: Tensor, pixel_mm: tuple[float, float]) -> Tensor:
         size = list(scan.shape[2:])
         seen = scan.clamp(-1024, 3000)
-        if self.preset.pixel_mm is not None:
-            steps = zip(size, pixel_mm, strict=True)
-            working = [max(round(count * step / self.preset.pixel_mm), 1) for count, step in steps]
+        if self.pixel_mm is not None:
+            extents_mm = [size[0] * pixel_mm[0], size[1] * pixel_mm[1]]
+            working = [max(int(round(mm / self.pixel_mm)), 1) for mm in extents_mm]  # noqa: RUF046
             seen = functional.interpolate(seen, working, mode="bilinear", antialias=True)
         rows, columns = seen.shape[2:]
-        spare_rows, spare_columns = -rows % VMambaUNet.STRIDE, -columns % VMambaUNet.STRIDE
+        spare_rows, spare_columns = -rows % self.unet.STRIDE, -columns % self.unet.STRIDE
         top, left = spare_rows // 2, spare_columns // 2
         padding = [left, spare_columns - left, top, spare_rows - top]
         logits = self.unet(hu_windows(functional.pad(seen, padding, value=-1000.0)))
@@ -112,4 +113,4 @@ class DectGenerator(nn.Module):
 
     def _shifted_pair_hu(self) -> Tensor:
         scale = 5 + 0.1 * (self.pair_hu[:, :1] - self.pair_hu[:, 1:]).abs()
-        return self.pair_hu + self.basis_shift * scale * self.pair_hu.new_tensor([1.0, -1.0])
+        return self.pair_hu + self.basis_shift * scale * torch.tensor([1, -1]).to(scale)

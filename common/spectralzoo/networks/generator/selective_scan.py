@@ -27,7 +27,11 @@ def selective_scan(
     result = torch.zeros_like(values)
     # One state at a time keeps memory at the size of the input.
     for state in range(len(rate)):
-        hidden = _Recurrence.apply((step * rate[state]).exp(), drive * into[..., state, None])
+        decay, driven = (step * rate[state]).exp(), drive * into[..., state, None]
+        if torch.jit.is_scripting():  # TorchScript cannot hold a gradient of our own.
+            hidden = _recur(decay, driven)
+        else:
+            hidden = _Recurrence.apply(decay, driven)
         result = torch.addcmul(result, hidden, out_of[..., state, None])
     return result
 
@@ -57,11 +61,12 @@ def _recur(decay: Tensor, drive: Tensor) -> Tensor:
     from those before it is then added. Nothing is divided, so any decay is stable.
     """
     length = len(drive)
-    chunk = math.isqrt(length)
+    chunk = int(math.sqrt(length))
     padding = [0, 0] * (drive.ndim - 1) + [0, -length % chunk]
     hidden = functional.pad(drive, padding).unflatten(0, (-1, chunk))
     kept = functional.pad(decay, padding).unflatten(0, (-1, chunk))
-    hidden_at, kept_at = hidden.unbind(1), kept.unbind(1)
+    hidden_at = [hidden.select(1, position) for position in range(chunk)]
+    kept_at = [kept.select(1, position) for position in range(chunk)]
     for position in range(1, chunk):
         hidden_at[position].addcmul_(kept_at[position], hidden_at[position - 1])
         # Products that decay to subnormal numbers would slow a CPU a hundredfold.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Final
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +32,7 @@ class VMambaUNet(nn.Module):
     cortex survives. Rows and columns must be multiples of ``STRIDE``.
     """
 
-    STRIDE = 32
+    STRIDE: Final[int] = 32
 
     def __init__(self, in_channels: int, out_channels: int, size: UNetSize) -> None:
         super().__init__()
@@ -64,7 +65,7 @@ class VMambaUNet(nn.Module):
             features = down(features)
             skips.append(features)
         features = self.bottleneck(skips.pop())
-        for narrow, up in zip(self.narrow, self.decoder, strict=True):
+        for narrow, up in zip(self.narrow, self.decoder):  # noqa: B905
             features = up(skips.pop() + functional.interpolate(narrow(features), scale_factor=2.0))
         return self.head(features)
 
@@ -73,4 +74,7 @@ class _Stage(nn.Sequential):
     """Token blocks applied to an image."""
 
     def forward(self, image: Tensor) -> Tensor:
-        return as_image(super().forward(as_tokens(image)))
+        tokens = as_tokens(image)
+        for block in self:
+            tokens = block(tokens)
+        return as_image(tokens)

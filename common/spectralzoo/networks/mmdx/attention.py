@@ -1,6 +1,7 @@
 """TransNeXt's aggregated attention and its class-wise form, on (batch, rows, columns, channels)."""
 
 import math
+from typing import Final
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +24,7 @@ class AggregatedAttention(nn.Module):
     def __init__(self, channels: int, heads: int, pool_size: int) -> None:
         super().__init__()
         self.heads, self.pool_size, self.head_width = heads, pool_size, channels // heads
+        self.band_values = BAND_VALUES
         self.query = nn.Linear(channels, channels)
         self.key_value = nn.Linear(channels, 2 * channels)
         self.before_pooling = nn.Sequential(nn.Linear(channels, channels), nn.GELU())
@@ -32,43 +34,46 @@ class AggregatedAttention(nn.Module):
         self.pooled_bias = PositionBias(heads)
         self.project = nn.Linear(channels, channels)
 
-    def forward(self, tokens: Tensor, queries: "PlainQueries | ClassWiseQueries") -> Tensor:
+    def unit_query(self, tokens: Tensor) -> Tensor:
+        """(..., heads, width), of which `PlainQueries` or `ClassWiseQueries` make the arguments."""
+        return _unit(self.query(tokens).unflatten(-1, (self.heads, -1)))
+
+    def forward(self, tokens: Tensor, similarity_query: Tensor, positional: Tensor) -> Tensor:
         batch, rows, columns, _ = tokens.shape
-        query = _unit(self.query(tokens).unflatten(-1, (self.heads, -1)))
-        similarity_query, positional = queries(query)
-        local_keys, local_values = (_windows(part) for part in self._keys_and_values(tokens))
-        pooled_keys, pooled_values = (
-            part.flatten(1, 2).transpose(1, 2) for part in self._keys_and_values(self._pool(tokens))
-        )
+        local_keys, local_values = [_windows(part) for part in self._keys_and_values(tokens)]
+        pooled_keys, pooled_values = [
+            _by_head(part) for part in self._keys_and_values(self._pool(tokens))
+        ]
+        neighbours, cells = len(local_keys), self.pool_size * self.pool_size
 
         # Length-scaled cosine attention; the scale goes on the small operands.
-        scale = functional.softplus(self.temperature) * math.log(NEIGHBOURS + self.pool_size**2)
+        scale = functional.softplus(self.temperature) * math.log(neighbours + cells)
         scaled = (similarity_query * scale).to(pooled_keys.dtype)
         local = torch.stack([(scaled * key).sum(dim=-1) for key in local_keys], dim=-1)
         local = local + (scale * self.local_bias).to(local.dtype)
         bias_by_row, across = self.pooled_bias(rows, columns, self.pool_size, scale)
 
         # Bands of rows keep the similarities, by far the largest tensor, in a CPU's cache.
-        per_row = batch * self.heads * columns * self.pool_size**2
-        band = max(BAND_VALUES // per_row, 1) if tokens.is_cpu else rows
+        per_row = batch * self.heads * columns * cells
+        band = max(self.band_values // per_row, 1) if tokens.is_cpu else rows
         local_weights, results = [], []
-        for band_query, band_local, band_bias in zip(
-            *(part.split(band, dim=1) for part in (scaled, local, bias_by_row)), strict=True
+        for band_query, band_local, band_bias in zip(  # noqa: B905
+            scaled.split(band, dim=1), local.split(band, dim=1), bias_by_row.split(band, dim=1)
         ):
             pooled = _by_head(band_query) @ pooled_keys.transpose(2, 3)
-            pooled += PositionBias.expand(band_bias, across)
+            pooled += self.pooled_bias.expand(band_bias, across)
             weights = torch.cat([_by_head(band_local), pooled], dim=-1).softmax(dim=-1)
-            local_weights.append(_by_pixel(weights[..., :NEIGHBOURS], columns))
-            results.append(_by_pixel(weights[..., NEIGHBOURS:] @ pooled_values, columns))
+            local_weights.append(_by_pixel(weights[..., :neighbours], columns))
+            results.append(_by_pixel(weights[..., neighbours:] @ pooled_values, columns))
 
         result, weights = torch.cat(results, dim=1), torch.cat(local_weights, dim=1) + positional
-        for weight, value in zip(weights.split(1, dim=-1), local_values, strict=True):
+        for weight, value in zip(weights.split(1, dim=-1), local_values):  # noqa: B905
             result = torch.addcmul(result, weight.to(value.dtype), value)
         return self.project(result.flatten(3))
 
-    def _keys_and_values(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+    def _keys_and_values(self, tokens: Tensor) -> list[Tensor]:
         keys, values = self.key_value(tokens).unflatten(-1, (2, self.heads, -1)).unbind(3)
-        return _unit(keys), values
+        return [_unit(keys), values]
 
     def _pool(self, tokens: Tensor) -> Tensor:
         pooled = functional.adaptive_avg_pool2d(
@@ -116,7 +121,7 @@ class PositionBias(nn.Module):
     The small network runs on a fixed lattice and is interpolated, which suits any image size.
     """
 
-    LATTICE = 15
+    LATTICE: Final[int] = 15
 
     def __init__(self, heads: int) -> None:
         super().__init__()
@@ -128,7 +133,7 @@ class PositionBias(nn.Module):
         """The bias times a scale (heads, 1), as a factor for the rows and one for the columns."""
         lattice = torch.linspace(-1, 1, self.LATTICE, device=scale.device)
         table = self.network(torch.cartesian_prod(lattice, lattice)).T * scale
-        down, across = (_interpolation(count, pool_size, lattice) for count in (rows, columns))
+        down, across = [_interpolation(count, pool_size, lattice) for count in [rows, columns]]
         by_row = torch.einsum("rpi,hij->hrpj", down, table.unflatten(1, (self.LATTICE, -1)))
         return by_row, across
 
@@ -140,7 +145,7 @@ class PositionBias(nn.Module):
 
 def _interpolation(count: int, pool_size: int, lattice: Tensor) -> Tensor:
     """Weights (count, pool_size, lattice) that read a table at each token's offset to each cell."""
-    tokens, cells = ((torch.arange(n, device=lattice.device) + 0.5) / n for n in (count, pool_size))
+    tokens, cells = [(torch.arange(n, device=lattice.device) + 0.5) / n for n in [count, pool_size]]
     offset = tokens[:, None, None] - cells[:, None]
     spaced = offset.sign() * (8 * offset.abs()).log1p() / math.log(9)
     return (1 - (spaced - lattice).abs() * (len(lattice) - 1) / 2).relu()
@@ -150,11 +155,12 @@ def _unit(vectors: Tensor) -> Tensor:
     return vectors * (vectors.square().sum(dim=-1, keepdim=True) + 1e-6).rsqrt()
 
 
-def _windows(tokens: Tensor) -> list[Tensor]:
+def _windows(tokens: Tensor, side: int = WINDOW) -> list[Tensor]:
     """The nine shifted views of (batch, rows, columns, heads, width), zero beyond the edge."""
     rows, columns = tokens.shape[1:3]
     padded = functional.pad(tokens, [0, 0, 0, 0, 1, 1, 1, 1])
-    return [padded[:, r : r + rows, c : c + columns] for r in range(WINDOW) for c in range(WINDOW)]
+    corners = [divmod(index, side) for index in range(side * side)]
+    return [padded[:, row : row + rows, column : column + columns] for row, column in corners]
 
 
 def _by_head(tokens: Tensor) -> Tensor:

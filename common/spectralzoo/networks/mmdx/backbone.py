@@ -50,12 +50,18 @@ class Backbone(nn.Module):
         """(batch, 2, rows, columns) to (batch, widths[0], rows / patch, columns / patch)."""
         tokens = pair.transpose(0, 1).flatten(0, 1)[..., None]
         merged = []
-        for encode, skip in zip(self.encoder, self.skips, strict=True):
+        for encode, skip in zip(self.encoder, self.skips):  # noqa: B905
             tokens = encode(tokens)
-            merged.append(skip(*tokens.chunk(2)))
-        tokens = self.decoder[-1](merged.pop())
-        for stage in reversed(range(len(merged))):
-            below = as_image(self.narrow[stage](tokens))
-            below = functional.interpolate(below, merged[stage].shape[1:3], mode="nearest-exact")
-            tokens = self.decoder[stage](merged[stage] + as_tokens(below))
+            low, high = tokens.chunk(2)
+            merged.append(skip(low, high))
+        # Written out, since TorchScript cannot run through modules backwards.
+        tokens = self.decoder[3](merged[3])
+        tokens = self.decoder[2](_added(merged[2], self.narrow[2](tokens)))
+        tokens = self.decoder[1](_added(merged[1], self.narrow[1](tokens)))
+        tokens = self.decoder[0](_added(merged[0], self.narrow[0](tokens)))
         return as_image(tokens)
+
+
+def _added(tokens: Tensor, coarser: Tensor) -> Tensor:
+    enlarged = functional.interpolate(as_image(coarser), tokens.shape[1:3], mode="nearest-exact")
+    return tokens + as_tokens(enlarged)

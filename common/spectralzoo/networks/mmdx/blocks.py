@@ -46,5 +46,6 @@ class TransformerBlock(nn.Module):
         self.mixer = ConvolutionalGLU(channels, mlp_ratio)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens = tokens + self.attention(self.attention_norm(tokens), self.queries)
+        normed = self.attention_norm(tokens)
+        tokens = tokens + self.attention(normed, *self.queries(self.attention.unit_query(normed)))
         return tokens + self.mixer(self.mixer_norm(tokens))

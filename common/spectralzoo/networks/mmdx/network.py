@@ -1,9 +1,8 @@
 """The MMDX network."""
 
 import zlib
-from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from typing import Final
 
 import torch
 from torch import Tensor, nn
@@ -12,15 +11,12 @@ from torch.nn import functional
 from spectralzoo.networks.layers import use_channels_last
 from spectralzoo.networks.mmdx.backbone import Backbone, BackboneSize
 from spectralzoo.networks.mmdx.corrector import Corrector
+from spectralzoo.networks.precision import FullPrecision
 from spectralzoo.physics.bases import Basis
 from spectralzoo.physics.consistency import densest_level, mix_to_level
 from spectralzoo.physics.filters import gaussian_blur
 from spectralzoo.physics.pair_geometry import dense_slope, energy_map, water_like
 from spectralzoo.physics.tissue_model import mix
-
-LEVEL_STEP_HU = 20.0
-# Blur and hardening leave a speck of one pixel about half its HU.
-MOST_SPECK_GAIN = 3.0
 
 
 @dataclass(frozen=True)
@@ -69,6 +65,10 @@ class MMDX(nn.Module):
         xfam, cwvit: False to leave that block out, for its ablation.
     """
 
+    LEVEL_STEP_HU: Final[float] = 20.0
+    # Blur and hardening leave a speck of one pixel about half its HU.
+    MOST_SPECK_GAIN: Final[float] = 3.0
+
     def __init__(
         self, basis: Basis, preset: str = "compact", xfam: bool = True, cwvit: bool = True
     ) -> None:
@@ -95,35 +95,40 @@ class MMDX(nn.Module):
         Args:
             pair_hu: the materials in this pair, (materials, 2), if not as in the training.
         """
-        fp32 = partial(torch.autocast, pair.device.type, enabled=False)
-        with fp32():
-            pair, pair_hu = self._at_own_energies(pair, pair_hu)
+        with FullPrecision(pair):
+            pair, own_hu = self._at_own_energies(pair, self.pair_hu if pair_hu is None else pair_hu)
         rows, columns = pair.shape[2:]
         pair = functional.pad(pair, [0, -columns % self.patch, 0, -rows % self.patch], "replicate")
         low, high = pair.split(1, dim=1)
         level = (low + high) / 2
-        with fp32() if self.narrow else nullcontext():
+        with FullPrecision(pair, self.narrow):
             context = self.backbone(_compressed((pair - water_like(self.pair_hu).mean()) / 200))
         output = self.detail(self._whitened(level, low - high), context)[:, :, :rows, :columns]
         level = level[:, :, :rows, :columns]
         if self.beam_hardened:
             return self._hardened_fractions(output, level)
-        level = torch.add(level, output[:, :1], alpha=LEVEL_STEP_HU)
+        return self._mixed_fractions(output, level, own_hu)
+
+    def _mixed_fractions(self, output: Tensor, level: Tensor, pair_hu: Tensor) -> Tensor:
+        """The first output corrects the level, and the others are proportions."""
+        level = torch.add(level, output[:, :1], alpha=self.LEVEL_STEP_HU)
         proportions = output[:, 1:].clamp(-15, 15).exp()
-        with fp32():
+        with FullPrecision(level):
             material_hu = pair_hu.mean(dim=1)
             level = level.minimum(densest_level(proportions, material_hu))
-            return mix_to_level(proportions, level, material_hu)
+            fractions = mix_to_level(proportions, level, material_hu)
+        return fractions
 
     def _hardened_fractions(self, output: Tensor, level: Tensor) -> Tensor:
         """The last material's specks scale with their own HU, and the others share the rest."""
         tissue_hu = water_like(self.pair_hu).mean()
         linear = (level - tissue_hu).relu() / (self.pair_hu[-1].mean() - tissue_hu)
-        specks = (linear * MOST_SPECK_GAIN * output[:, -1:].sigmoid()).clamp(max=1)
+        specks = (linear * self.MOST_SPECK_GAIN * output[:, -1:].sigmoid()).clamp(max=1)
         return torch.cat([(1 - specks) * output[:, :-1].softmax(dim=1), specks], dim=1)
 
-    def _at_own_energies(self, pair: Tensor, pair_hu: Tensor | None) -> tuple[Tensor, Tensor]:
-        if pair_hu is None or torch.equal(pair_hu := pair_hu.to(self.pair_hu), self.pair_hu):
+    def _at_own_energies(self, pair: Tensor, pair_hu: Tensor) -> tuple[Tensor, Tensor]:
+        pair_hu = pair_hu.to(self.pair_hu)
+        if torch.equal(pair_hu, self.pair_hu):
             return pair, self.pair_hu
         matrix, offset = energy_map(pair_hu, self.pair_hu)
         return mix(pair, matrix) + offset[:, None, None], pair_hu @ matrix + offset

@@ -1,6 +1,7 @@
 """The X-ray feature aggregation module, on (batch, rows, columns, channels)."""
 
 import math
+from typing import Final
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +16,7 @@ class XIGB(nn.Module):
     channel and pixel, which ties their network to one image size.
     """
 
-    ALPHA_CEILING = 1.4
+    ALPHA_CEILING: Final[float] = 1.4
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -30,7 +31,7 @@ class XIGB(nn.Module):
     def forward(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
         """Equations 9 and 8."""
         alpha = self.ALPHA_CEILING * self.alpha(torch.cat([low, high], dim=-1))
-        low_mu, high_mu = self.photoelectric + self.compton
+        low_mu, high_mu = (self.photoelectric + self.compton).unbind()
         high_over_low = alpha * ((low_mu - high_mu) * self.path_length).exp().to(alpha.dtype)
         return high / high_over_low, low * high_over_low
 
@@ -58,7 +59,7 @@ class MDCB(nn.Module):
         self.shortcut = nn.Linear(in_channels, out_channels)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        small, medium, large = (scale(as_image(tokens)) for scale in self.scales)
+        small, medium, large = [scale(as_image(tokens)) for scale in self.scales]
         return self.shortcut(tokens) + as_tokens(self.merge(small + medium + large))
 
 
@@ -82,4 +83,4 @@ class PlainSkip(nn.Linear):
         super().__init__(2 * channels, channels)
 
     def forward(self, low: Tensor, high: Tensor) -> Tensor:  # type: ignore[override]
-        return super().forward(torch.cat([low, high], dim=-1))
+        return nn.functional.linear(torch.cat([low, high], dim=-1), self.weight, self.bias)
