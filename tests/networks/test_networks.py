@@ -35,7 +35,7 @@ def test_any_size_gives_the_scan_back_and_fractions_on_the_simplex(shape, precis
 
 
 def test_mmdx_takes_any_number_of_materials():
-    three = Basis("three", {name: BASIS.composition[name] for name in BASIS.materials[:3]})
+    three = Basis("three", BASIS.materials[:3], BASIS.composition)
     assert MMDX(three).eval()(torch.zeros(1, 2, 16, 16)).shape == (1, 3, 16, 16)
 
 

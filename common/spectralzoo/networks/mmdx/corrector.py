@@ -43,6 +43,7 @@ class Corrector(nn.Module):
         """False while the head is as it started, as after a training without rescans."""
         return bool(self.head.weight.any())
 
+    @torch.jit.unused  # Rescans are simulated outside the network, and cannot be exported.
     def forward(self, fractions: Tensor, residual: Tensor, pair_hu: Tensor) -> Tensor:
         """Better fractions (batch, 4, rows, columns), from a residual pair in HU."""
         rows, columns = residual.shape[2:]

@@ -45,7 +45,8 @@ def classifier(
             ) from error
         width = backbone.width
     elif network == "compact":
-        backbone = SlabBackbone(channels, centred=region == "lesion")
+        # A table settles auto. Without one, as in monai.bundle.load, the weights are the shipped.
+        backbone = SlabBackbone(channels, centred=region in ("lesion", "auto"))
         width = backbone.width
     else:
         backbone, width = _PUBLISHED[network](channels)
