@@ -1,5 +1,7 @@
 """Correct fractions by what a simulated scan of them leaves unexplained."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -73,9 +75,27 @@ class Corrector(nn.Module):
 
 
 def _on_simplex(guests: Tensor) -> Tensor:
-    """Each guest takes what it can of the room that is left; gradients pass the limits by."""
+    """Each guest takes what it can of the room that is left."""
     room, kept = torch.ones_like(guests[:, 0]), {}
     for index, wanted in zip(GUESTS, guests.unbind(1), strict=True):
-        kept[index] = wanted.relu().minimum(room).detach() + (wanted - wanted.detach())
+        kept[index] = _Limited.apply(wanted, room.detach())
         room = room - kept[index]
     return torch.stack([kept.get(index, room) for index in range(len(GUESTS) + 1)], dim=1)
+
+
+class _Limited(torch.autograd.Function):
+    """A clamp to [0, most] that passes the gradients which pull a value back within it.
+
+    With none, a speck that was lost stays lost. With all, values drift outwards without end.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, most: Tensor) -> Tensor:
+        limited = values.relu().minimum(most)
+        ctx.save_for_backward(values - limited)
+        return limited
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (excess,) = ctx.saved_tensors
+        return gradient * (gradient * excess >= 0), None

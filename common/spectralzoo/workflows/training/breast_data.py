@@ -21,7 +21,7 @@ from spectralzoo.simulation.examples import Example
 from spectralzoo.workflows.training.anatomy_source import TEST_SEEDS, VALIDATION_SEEDS
 
 PHANTOMS_PER_SCAN = 16
-EXAMPLES_PER_RESCAN = 4000
+EXAMPLES_PER_RESCAN = 2000
 
 
 class Breasts:
@@ -107,7 +107,7 @@ class BreastCrops(IterableDataset[Example]):
         for index in count(1):
             if rescans and index % EXAMPLES_PER_RESCAN == 0:
                 self._rescan(*next(turns))
-            yield self._crop(np.random.default_rng([self.seed, index]))
+            yield self._crop(np.random.default_rng([self.seed, index]), is_first=index % 2 == 0)
 
     @torch.no_grad()
     def _rescan(self, start: int, done: int) -> None:
@@ -125,10 +125,10 @@ class BreastCrops(IterableDataset[Example]):
         ):
             states[done + 1] = state
 
-    def _crop(self, rng: np.random.Generator) -> Example:
+    def _crop(self, rng: np.random.Generator, is_first: bool) -> Example:
         index = int(rng.integers(len(self.phantoms)))
         example, states, specks = dict(self.phantoms[index]), self.states[index], self.specks[index]
-        is_first = not states or rng.random() < 0.5
+        is_first = is_first or not states
         if not is_first:
             example["pair"] = states[1 + int(rng.integers(len(states)))]
         spare = np.maximum(np.array(example["pair"].shape[1:]) - self.size, 0)
