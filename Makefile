@@ -7,7 +7,15 @@ INPUT ?= $(DEMO_SCAN)
 # Through the environment, so that the shell does not take a path apart.
 export INPUT OUTPUT
 
-.PHONY: setup demo test lint docs bench
+LABEL_ENV := .venv-label
+LABEL_INSTALLED := $(LABEL_ENV)/.installed
+LABEL_BUNDLES := mmdx_decomposition dect_generation downstream_diagnosis rawdata_nodule_classification
+APP ?= outputs/label
+STUDIES ?= outputs/studies
+PORT ?= 8000
+export APP STUDIES
+
+.PHONY: setup demo test lint docs bench label test-label test-install
 
 setup: $(INSTALLED)
 
@@ -38,3 +46,33 @@ docs: setup
 
 bench: setup
 	$(BIN)/python -m tests.benchmarks $(BENCH_FLAGS)
+
+# MONAI Label needs pydicom 2 and torchvision, and so an environment of its own.
+$(LABEL_INSTALLED): pyproject.toml constraints.txt requirements-label.txt
+	$(PYTHON) -m venv $(LABEL_ENV)
+	grep -vE '^(highdicom|pydicom|torch)==' constraints.txt > $(LABEL_ENV)/constraints.txt
+	$(LABEL_ENV)/bin/pip install --constraint $(LABEL_ENV)/constraints.txt \
+		--requirement requirements-label.txt --editable .
+	$(LABEL_ENV)/bin/pip install --no-deps monailabel==0.8.5 pydicom-seg==0.4.1
+	touch $@
+
+outputs/studies: | $(LABEL_INSTALLED)
+	$(LABEL_ENV)/bin/python -m spectralzoo.workflows.demo torso $@
+
+# Not `monailabel start_server`: it fails on CORS origins, without which any web page can read the scans.
+label: $(LABEL_INSTALLED) $(filter outputs/studies,$(STUDIES))
+	for name in $(LABEL_BUNDLES); do \
+		test -e "$$APP/model/$$name" || $(LABEL_ENV)/bin/spectralzoo export $$name "$$APP/model" || exit; \
+	done
+	cp $(LABEL_ENV)/monailabel/sample-apps/monaibundle/main.py "$$APP"
+	models=$$(cd "$$APP/model" && ls -d */ | tr -d / | paste -s -d , -) && \
+	MONAI_LABEL_APP_CONF='{"models": "'$$models'", "zoo_source": "local", "sam2": "false"}' \
+	MONAI_LABEL_APP_DIR="$$APP" MONAI_LABEL_STUDIES="$$STUDIES" MONAI_LABEL_TASKS_TRAIN=false \
+	MONAI_LABEL_CORS_ORIGINS='["http://127.0.0.1:$(PORT)"]' MLFLOW_DISABLE_TELEMETRY=true \
+	exec $(LABEL_ENV)/bin/uvicorn monailabel.app:app --host 127.0.0.1 --port $(PORT)
+
+test-label: setup $(LABEL_INSTALLED)
+	$(BIN)/pytest -m label
+
+test-install: setup
+	$(BIN)/pytest -m install

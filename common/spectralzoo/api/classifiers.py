@@ -1,9 +1,11 @@
 """The bundles that classify a case."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import nibabel
 import numpy as np
@@ -77,11 +79,19 @@ class Classifier:
             for name, value in {"image": image, "mask": mask, "rawdata": rawdata}.items():
                 if value is not None:
                     cells[name] = str(_as_file(value, name, spacing_mm, Path(folder)))
-            row = Row(Table(Path("The case"), (*cells,), (*cells,)), 1, cells.items())
-            example = one_example(self._reader(row))
+            example = one_example(self._read(cells, Path(folder)))
             found = self._model.predict(example)
         probabilities = dict(zip(self.outputs, found.probabilities[0].tolist(), strict=True))
         return Prediction(probabilities, self.outputs[found.calls[0]], [*example.notes[0]])
+
+    def _read(self, cells: dict[str, str], folder: Path) -> dict[str, Any]:
+        """The example of a row, with any refusal in terms of the call and not of a table."""
+        row = Row(Table(Path("call"), (*cells,), (*cells,)), 1, cells.items())
+        try:
+            return self._reader(row)
+        except InputError as error:
+            line = str(error).removeprefix("call, row 1: ").replace(f"{folder}{os.sep}", "")
+            raise InputError(line.replace(", ".join(POSITION), "position_mm")) from None
 
 
 def _as_file(image: Image, name: str, spacing_mm: Spacing, folder: Path) -> Path:

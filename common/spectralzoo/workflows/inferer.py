@@ -55,5 +55,7 @@ class MixedPrecisionInferer(Inferer):
     def __call__(
         self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any
     ) -> Tensor:
+        if not inputs.numel():  # See `monai_label.SkipNetworkd`.
+            return inputs
         with mixed_precision(inputs.device, self.precision):
             return network(inputs, *args, **kwargs).float()
