@@ -34,6 +34,22 @@ def shared_data():
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_store(tmp_path_factory):
+    """Making an MLflow store takes longer than most commands, so they have one between them."""
+    folder = tmp_path_factory.mktemp("tracking")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(folder / "state"))
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
+        yield f"sqlite:///{folder}/mlflow.db"
+
+
+@pytest.fixture
+def default_store(monkeypatch):
+    """Let each command make its own store, in its output folder."""
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+
+
 @pytest.fixture
 def run_config(monkeypatch, capsys):
     """Run ``python -m monai.bundle run`` in this process, which saves importing MONAI each time.

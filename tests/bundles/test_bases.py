@@ -104,7 +104,6 @@ def test_training_without_labels_ends_above_its_pseudo_labels(run_config, tmp_pa
     assert run_config(TRAIN, max_steps=10, batch_size=2, **flags).status == 0
     ours, pseudo_labels = hidden_psnr(tmp_path, tmp_path / "bundle/models/model.pt", patients=1)
     assert ours >= pseudo_labels + 3
-    assert tmp_path.name.encode() not in (tmp_path / "mlflow.db").read_bytes()
 
     (tmp_path / "basis.yaml").unlink()
     pair = {"input": tmp_path / "pairs/0_low.nii", "input_high": tmp_path / "pairs/0_high.nii"}

@@ -22,7 +22,6 @@ from spectralzoo.workflows.decomposer import MaterialMapper
 from spectralzoo.workflows.demo import write_torso_scan
 from spectralzoo.workflows.diagnosis.arms import study_arms
 from spectralzoo.workflows.diagnosis.networks import NETWORKS
-from spectralzoo.workflows.training import run as run_module
 from tests.io.synthetic import ct_series, save, save_nifti
 
 BUNDLES = Path(__file__).resolve().parents[2] / "bundles"
@@ -61,17 +60,6 @@ def planted(tmp_path_factory):
         row = {"image": folder / f"{index}.nii", "label": index % 2, "patient": f"Roe{index // 2}"}
         rows.append({**row, "place": f"{z} {y} {x}"})
     return rows
-
-
-@pytest.fixture(scope="module")
-def shared_store(tmp_path_factory):
-    """Making a store takes longer than these trainings, so they have one between them."""
-    return f"sqlite:///{tmp_path_factory.mktemp('tracking')}/mlflow.db"
-
-
-@pytest.fixture(autouse=True)
-def tracked(monkeypatch, shared_store):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", shared_store)
 
 
 @pytest.fixture
@@ -113,7 +101,6 @@ def test_a_trained_bundle_gives_the_same_probabilities_with_no_further_flag(run,
     ]
     trained = run("train", rows, images="both", positive="ball", folds=2, **QUICK)
     assert read_json(trained / "metrics.json")["auroc"] > 0.95
-    assert not (trained / "unfinished.pt").exists()
     crossed = read_csv(trained / "predictions.csv")
     assert len({(row["patient"], row["fold"]) for row in crossed}) == 30
 
@@ -212,7 +199,9 @@ def test_a_study_from_an_exported_bundle_is_not_repeated(run, planted, tmp_path,
     assert "Grad-CAM on the scan" in [image["alt"] for image in page.find_all("img")]
 
     run("study", planted[:48], tmp_path / "copy/downstream_diagnosis", **flags)
-    assert len(runs_in(shared_store)) == count
+    *earlier, second = runs_in(shared_store)
+    assert len(earlier) == count
+    assert "mdi_fold_1/train.loss" in earlier[-1].data.metrics.keys() - second.data.metrics.keys()
     assert read_json(folder / "statistics.json") == found
 
 
@@ -272,30 +261,6 @@ def test_a_file_store_is_refused_before_any_scan_is_read(
     outcome = run_config("downstream_diagnosis/train", input=table, output_dir=tmp_path / "out")
     assert "sqlite:///" in outcome.error
     assert not (tmp_path / "out").exists()
-
-
-def test_an_interrupted_training_keeps_its_weights_and_its_own_run(
-    run_config, run, planted, tmp_path, monkeypatch, shared_store
-):
-    table, validate = write_csv(tmp_path / "cases.csv", planted), run_module.Training._validate
-
-    def interrupt(*arguments):
-        validate(*arguments)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(run_module.Training, "_validate", interrupt)
-        outcome = run_config(
-            "downstream_diagnosis/train", input=table, output_dir=tmp_path / "cut", **QUICK
-        )
-    assert outcome.status == 130
-    resumed = run("train", planted, weights=tmp_path / "cut/unfinished.pt", max_steps=1)
-    assert read_json(resumed / "metrics.json")["auroc"] > 0.95
-    first, second = runs_in(shared_store)[-2:]
-    assert (first.info.status, second.info.status) == ("KILLED", "FINISHED")
-    for one in (first, second):
-        assert {"train.loss", "validation.cases.auroc"} <= one.data.metrics.keys()
-    assert b"Roe" not in Path(shared_store.removeprefix("sqlite:///")).read_bytes()
 
 
 def test_rows_that_cannot_be_scored_keep_their_place_and_say_why(run_config, planted, tmp_path):

@@ -18,11 +18,6 @@ BUNDLES = Path(__file__).resolve().parents[2] / "bundles"
 SMALL = {"max_steps": 2, "torsos": 2, "batch_size": 2, "patch_size": 64}
 
 
-@pytest.fixture(autouse=True)
-def default_store(monkeypatch):
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-
-
 def weights_of(bundle):
     return torch.load(bundle / "models/model.pt", weights_only=True)
 
@@ -55,15 +50,10 @@ def test_both_bundles_ship_the_same_generator():
 
 
 @pytest.mark.parametrize("name", ["dect_generation", "mmdx_decomposition"])
-def test_training_leaves_one_run_and_a_bundle_that_uses_its_own_weights(
-    run_config, torso, tmp_path, name
-):
+def test_training_leaves_a_bundle_that_uses_its_own_weights(run_config, torso, tmp_path, name):
     shipped = weights_of(BUNDLES / name)
     assert run_config(f"{name}/train", output_dir=tmp_path, **SMALL).status == 0
 
-    (run,) = runs_in(tmp_path, name)
-    assert run.info.status == "FINISHED"
-    assert {"train.loss", "validation.mean.psnr"} <= run.data.metrics.keys()
     trained = weights_of(tmp_path / "bundle")
     changed = {key.split(".")[0] for key in trained if not torch.equal(trained[key], shipped[key])}
     assert changed == {"unet" if name == "dect_generation" else "decomposer"}
@@ -77,7 +67,9 @@ def test_training_leaves_one_run_and_a_bundle_that_uses_its_own_weights(
     assert summaries[0]["weights_sha256"] != summaries[1]["weights_sha256"]
 
 
-def test_a_second_training_keeps_the_first_and_logs_no_patient(run_config, pair, tmp_path):
+def test_a_second_training_keeps_the_first_and_logs_no_patient(
+    run_config, pair, tmp_path, default_store
+):
     table = tmp_path / "pairs.csv"
     table.write_text("Low;High\nJane Roe/low.nii;Jane Roe/high.nii\n")
     out = tmp_path / "out"

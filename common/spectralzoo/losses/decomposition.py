@@ -112,10 +112,11 @@ class UnlabelledLoss(nn.Module):
     ) -> None:
         super().__init__()
         self.pair_hu, self.progress, self.boundary_weight = pair_hu, progress, boundary_weight
-        self.steps = 0
+        self.steps: Tensor
+        self.register_buffer("steps", torch.tensor(0))  # So that a checkpoint has it.
 
     def forward(self, fractions: Tensor, example: Mapping[str, Tensor]) -> Tensor:
-        gamma = math.exp(-5 * self.progress(self.steps))
+        gamma = math.exp(-5 * self.progress(int(self.steps)))
         self.steps += 1
         pair, pair_hu = example["second_pair"], fractions.new_tensor(self.pair_hu)
         pseudo_labels = direct_inversion(example["measured"], self.pair_hu)

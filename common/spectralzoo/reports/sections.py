@@ -34,13 +34,17 @@ class Picture:
 
 @dataclass(frozen=True)
 class Section:
-    """A heading with its paragraphs, tables and pictures, and its entries of the statistics."""
+    """A heading with its paragraphs, tables and pictures, and its entries of the statistics.
+
+    One that `quotes_table` shows a user's cells or headings, so it stays out of MLflow.
+    """
 
     title: str
     text: Sequence[str] = ()
     tables: Sequence[TextTable] = ()
     pictures: Sequence[Picture] = ()
     statistics: Mapping[str, Any] = field(default_factory=dict)
+    quotes_table: bool = False
 
 
 @contextmanager

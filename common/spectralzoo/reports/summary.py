@@ -31,7 +31,7 @@ def write_json(path: Path, entries: Mapping[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     """Read nested objects back as entries with dotted keys."""
-    return _flatten(json.loads(path.read_bytes()))
+    return flatten(json.loads(path.read_bytes()))
 
 
 def nest(entries: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,9 +46,10 @@ def nest(entries: Mapping[str, Any]) -> dict[str, Any]:
     return document
 
 
-def _flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The inverse of `nest`."""
     entries: dict[str, Any] = {}
     for key, value in document.items():
         is_branch = isinstance(value, dict)
-        entries |= _flatten(value, f"{prefix}{key}.") if is_branch else {prefix + key: value}
+        entries |= flatten(value, f"{prefix}{key}.") if is_branch else {prefix + key: value}
     return entries

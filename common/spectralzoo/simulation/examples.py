@@ -5,13 +5,12 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import Dataset
 
 from spectralzoo.physics.bases import Basis, load_basis
 from spectralzoo.physics.energies import NETWORK_ENERGIES
@@ -25,6 +24,7 @@ from spectralzoo.simulation.scanner import (
     contrast_share,
     scan_pair,
 )
+from spectralzoo.simulation.stream import Stream
 
 Example = dict[str, Tensor]
 
@@ -34,7 +34,7 @@ TEST_SIZE = 512
 TEST_NOISE_HU = (8.0, 20.0)
 
 
-class ExampleStream(IterableDataset[Example], ABC):
+class ExampleStream(Stream, ABC):
     """Random views of slices. Example ``n`` depends on the seed and on ``n`` alone.
 
     Args:
@@ -61,7 +61,7 @@ class ExampleStream(IterableDataset[Example], ABC):
         self.odds = odds / odds.sum()
 
     def __iter__(self) -> Iterator[Example]:
-        for index in count():
+        for index in self.numbers():
             rng = np.random.default_rng([self.seed, index])
             anatomy = self.slices[rng.choice(len(self.slices), p=self.odds)]
             yield {key: value[0] for key, value in self.example(anatomy, rng).items()}

@@ -38,14 +38,17 @@ from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser, ConfigWorkflow
 
 from spectralzoo.io.errors import InputError
+from spectralzoo.workflows import ranks
 from spectralzoo.workflows.allocator import keep_freed_memory
 from spectralzoo.workflows.failures import describe
+from spectralzoo.workflows.tracking import flags as tracking_flags
+from spectralzoo.workflows.tracking.stores import chosen_uri
 
 _FLAG = re.compile(r"--?([A-Za-z_+][^=]*)(?:=(.*))?", re.DOTALL)
 _MONAI_FLAGS = {
     *inspect.signature(monai.bundle.run).parameters,
     *inspect.signature(ConfigWorkflow).parameters,
-    "save_execute_config",
+    *tracking_flags.FLAGS,
 }
 
 
@@ -57,6 +60,8 @@ def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
             ``output_dir`` always do.
         required: Flags that must have a value. ``output_dir`` always must.
     """
+    if (workflow := _workflow_if_any()) is not None:
+        tracking_flags.remove_monais_handlers(workflow.parser)
     # The Python API has a subclass, which a command may use on its way.
     if not _is_command_line() or type(_calling_workflow()) is not ConfigWorkflow:
         return
@@ -80,6 +85,9 @@ def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
             raise InputError(f"--{name} is missing; add --{name} PATH to the command.")
     if "device" in flags and not flags["device"].startswith("$"):
         check_device(config["device"])
+    if "max_steps" in config:  # A training may prepare its data for long before it logs.
+        chosen_uri(tracking_flags.stated(config.get(), "tracking_uri"))
+    ranks.join()
 
 
 def check_choice(name: str, choices: Sequence[str | None]) -> None:
@@ -110,6 +118,12 @@ def bundle_root() -> Path:
     return _calling_workflow().config_root_path.resolve().parent
 
 
+def running_config() -> dict[str, Any] | None:
+    """The config being run, with its flags and metadata; None if Python called us directly."""
+    workflow = _workflow_if_any()
+    return None if workflow is None else workflow.parser.get()
+
+
 def best_device() -> torch.device:
     """The machine's accelerator if it has one, and otherwise the CPU."""
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
@@ -123,6 +137,7 @@ def settings(ignore: Collection[str] = (), **contents: Any) -> dict[str, Any]:
         contents: What entries that name a file stand for, so that an edit of it counts.
     """
     places = {"input", "input_high", "dataset_dir", "output_dir", "bundle_root", "device", *ignore}
+    places |= set(tracking_flags.ENTRIES)
     config = _calling_workflow().parser.get()
     return {name: value for name, value in config.items() if name not in places} | contents
 
@@ -133,13 +148,19 @@ def _is_command_line() -> bool:
 
 
 def _calling_workflow() -> ConfigWorkflow:
+    if (workflow := _workflow_if_any()) is None:
+        raise InputError("The bundle's folder is not known here; set bundle_root to it.")
+    return workflow
+
+
+def _workflow_if_any() -> ConfigWorkflow | None:
     """The workflow that is evaluating this call; MONAI gives expressions no handle on it."""
     frame = inspect.currentframe()
     while frame is not None:
         if isinstance(caller := frame.f_locals.get("self"), ConfigWorkflow):
             return caller
         frame = frame.f_back
-    raise InputError("The bundle's folder is not known here; set bundle_root to it.")
+    return None
 
 
 def _typed_flags(arguments: Sequence[str]) -> dict[str, str]:

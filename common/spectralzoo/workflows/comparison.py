@@ -24,12 +24,12 @@ def draw_comparison(
     basis: Basis,
     methods: Sequence[str],
     output_dir: str | Path,
-) -> None:
+) -> Path | None:
     """Write ``comparison.png`` for the first example; MMDX is in it where it has weights."""
     if isinstance(methods, str) or not set(methods) <= set(METHODS):
         raise InputError(f"--compare takes a list from {list(METHODS)}, not {methods}.")
     if not methods:
-        return
+        return None
     example, pair_hu = examples[0], torch.from_numpy(basis.pair_hu).float()
     maps = {}
     for method in methods:
@@ -38,3 +38,4 @@ def draw_comparison(
             maps[method] = decompose(example["pair"][None], pair_hu=pair_hu)[0].numpy()
     with OutputStore(Path(output_dir)).publish(FIGURE) as path:
         save_comparison(path, basis.materials, example["fractions"].numpy(), maps)
+    return Path(output_dir, FIGURE)

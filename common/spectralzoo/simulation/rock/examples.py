@@ -1,18 +1,17 @@
 """Examples to train and score on: ``image`` (bins, rows, columns) and its true ``fractions``."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
-from torch.utils.data import IterableDataset
 
 from spectralzoo.physics.filters import gaussian_blur
 from spectralzoo.physics.minerals import BinBasis
 from spectralzoo.simulation.rock.phantoms import FINE, PHANTOMS, Labels
 from spectralzoo.simulation.rock.scanner import MicroCT, RockScan
+from spectralzoo.simulation.stream import Stream
 
 Example = dict[str, Tensor]
 
@@ -55,7 +54,7 @@ def with_white_noise(examples: Sequence[Example], sigma: float) -> list[Example]
     ]
 
 
-class VariedExamples(IterableDataset[Example]):
+class VariedExamples(Stream):
     """An endless stream of patches, each as some other scanner or software might have made it.
 
     Noise, blur and hardening range from none to well above the simulated scan's. Three patches
@@ -68,7 +67,7 @@ class VariedExamples(IterableDataset[Example]):
         self.above_void = torch.from_numpy(basis.values - basis.values[0]).float()
 
     def __iter__(self) -> Iterator[Example]:
-        for index in count():
+        for index in self.numbers():
             rng = np.random.default_rng([self.seed, index])
             if index % 8 < 3:
                 scans, way = self.scans[:: len(_TRAINING_KINDS)], "scanned"
@@ -119,7 +118,7 @@ class VariedExamples(IterableDataset[Example]):
         return noise * sigma[:, None, None]
 
 
-class LabelledExamples(IterableDataset[Example]):
+class LabelledExamples(Stream):
     """An endless stream of patches from a user's labelled slices."""
 
     def __init__(self, slices: Sequence[Example], size: int, seed: int) -> None:
@@ -127,7 +126,7 @@ class LabelledExamples(IterableDataset[Example]):
         self.size = min(size, *slices[0]["image"].shape[1:])
 
     def __iter__(self) -> Iterator[Example]:
-        for index in count():
+        for index in self.numbers():
             rng = np.random.default_rng([self.seed, index])
             example = self.slices[int(rng.integers(len(self.slices)))]
             window = random_window(example["image"].shape[1:], self.size, rng)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,13 @@ from spectralzoo.analysis.roc import best_threshold
 from spectralzoo.io.case_table import TEST, CaseTable, class_name
 from spectralzoo.io.errors import InputError
 from spectralzoo.reports.summary import provenance
+from spectralzoo.workflows import ranks
 from spectralzoo.workflows.classification.examples import (
     failure,
     read_examples,
     read_usable_examples,
 )
-from spectralzoo.workflows.classification.model import UNFINISHED, Model, fit
+from spectralzoo.workflows.classification.model import Model, export_bundle, fit
 from spectralzoo.workflows.classification.recipe import Recipe
 from spectralzoo.workflows.classification.results import (
     METRICS,
@@ -34,7 +34,9 @@ from spectralzoo.workflows.classification.results import (
     write_report,
 )
 from spectralzoo.workflows.classification.splits import make_folds, with_validation
-from spectralzoo.workflows.store import OutputStore
+from spectralzoo.workflows.store import OutputStore, file_sha256
+from spectralzoo.workflows.tracking.artifacts import log_bundle
+from spectralzoo.workflows.tracking.run import Run, recording
 from spectralzoo.workflows.training.export import BundleExport
 
 _NAME = "model"
@@ -48,32 +50,36 @@ def train(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis] = ()) -
     With several ``folds``, the scores come from cross-validation, and the bundle from one more
     training on all the cases.
     """
+    with recording("train", resumable=True) as run:
+        _train(recipe, cases, analyses, run)
+
+
+def _train(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis], run: Run) -> None:
     recipe = recipe.where(classes=list(cases.classes))
     part = recipe.build()
-    store = _store(part("output_dir"), PREDICTIONS, METRICS, REPORT, UNFINISHED)
-    exporter = partial(BundleExport, bundle_root=part("bundle_root"), output_dir=store.root)
-    exporter(part("training").export.network, entries={})  # Each refuses bad settings when built.
+    store = _store(part("output_dir"), PREDICTIONS, METRICS, REPORT)
+    part("training")  # Each refuses bad settings when built.
+    BundleExport(part("model"), part("bundle_root"), store.root, entries={})
     folds = make_folds(cases, part("folds"), part("seed"))
     examples = read_examples(cases, part("reader"), Path(part("cache")))
 
-    first, facts = fit(recipe.where(trial="fold 1"), examples, folds[0], store)
+    first, facts = fit(recipe.where(trial="fold 1") if folds[1:] else recipe, examples, folds[0])
     by_fold = [first.predict(examples)]
     for number, fold in enumerate(folds[1:], start=2):
-        model, _ = fit(recipe.where(trial=f"fold {number}"), examples, fold, store)
+        model, _ = fit(recipe.where(trial=f"fold {number}"), examples, fold)
         by_fold.append(model.predict(examples))
     final, found = first, pooled(by_fold, folds)
     if len(folds) > 1:
         rows = np.arange(len(cases))
         everything = with_validation(cases, rows, rows[:0], part("seed"))
-        final, facts = fit(recipe.where(trial="all cases"), examples, everything, store)
+        final, facts = fit(recipe, examples, everything)
         final.threshold = best_threshold(cases.labels, found.probabilities)
 
-    entries = {name: part(name) for name in ("classes", *part("exported"))}
-    threshold = {"threshold": final.threshold}
-    export = exporter(final.network, entries=entries | threshold)
-    export.save({**facts, "classes": ", ".join(cases.classes), **threshold})
-    (store.root / UNFINISHED).unlink()
-    logger.info("The trained bundle is %s", export.target)
+    if not ranks.is_first():
+        return
+    bundle = export_bundle(recipe, final, facts, store.root)
+    logger.info("The trained bundle is %s", bundle)
+    log_bundle(run, bundle)
 
     columns = probability_columns("probability", cases.classes, found.probabilities)
     write_predictions(store, cases, {**split_column(cases, folds), **columns})
@@ -87,14 +93,21 @@ def train(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis] = ()) -
         {_NAME: found},
         tests=tests[:1],
         trained=lambda *_: (first, examples),
-        notes=[*notes, *example_notes(examples)],
+        notes=notes,
+        remarks=example_notes(examples),
     )
-    made_by = provenance(recipe.entries["_meta_"], export.target / "models" / "model.pt")
-    write_report(store, "Training", results, analyses, made_by | threshold, METRICS)
+    made_by = provenance(recipe.entries["_meta_"], bundle / "models" / "model.pt")
+    made_by["threshold"] = final.threshold
+    write_report(store, "Training", results, analyses, made_by, METRICS, run)
 
 
 def evaluate(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis] = ()) -> None:
     """Score the weights of an ``inference.json`` on a table, or on its test rows if it has any."""
+    with recording("evaluate") as run:
+        _evaluate(recipe, cases, analyses, run)
+
+
+def _evaluate(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis], run: Run) -> None:
     part = recipe.build()
     store = _store(part("output_dir"), PREDICTIONS, METRICS, REPORT)
     model = trained_model(part("evaluator"), part("threshold"))
@@ -108,16 +121,21 @@ def evaluate(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis] = ()
         scored = np.arange(len(cases))
     columns = probability_columns("probability", cases.classes, found.probabilities)
     write_predictions(store, cases, columns)
-    notes += example_notes(examples)
+    remarks = example_notes(examples)
     results = Results(
-        cases, scored, {_NAME: found}, {}, [scored], lambda *_: (model, examples), notes
+        cases, scored, {_NAME: found}, {}, [scored], lambda *_: (model, examples), notes, remarks
     )
     facts = {**provenance(recipe.entries["_meta_"], part("weights")), "threshold": model.threshold}
-    write_report(store, "Evaluation", results, analyses, facts, METRICS)
+    write_report(store, "Evaluation", results, analyses, facts, METRICS, run)
 
 
 def infer(recipe: Recipe, cases: CaseTable) -> None:
     """Write each row's probability by an ``inference.json``; then refuse any row that has none."""
+    with recording("inference", only_if_asked=True) as run:
+        _infer(recipe, cases, run)
+
+
+def _infer(recipe: Recipe, cases: CaseTable, run: Run) -> None:
     part = recipe.build()
     store = _store(part("output_dir"), PREDICTIONS)
     model = trained_model(part("evaluator"), part("threshold"))
@@ -136,6 +154,8 @@ def infer(recipe: Recipe, cases: CaseTable) -> None:
     for note in example_notes(examples):
         logger.info("%s", note)
     logger.info("Wrote %s", store.root / PREDICTIONS)
+    run.note({"weights_sha256": file_sha256(Path(part("weights")))})
+    run.log({"cases": len(cases), "failed": len(failures)})
     if failures:
         raise failure(cases, failures)
 

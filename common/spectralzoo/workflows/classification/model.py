@@ -1,9 +1,8 @@
 """A classifier as a config builds it: fit it, and ask it for probabilities and explanations."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,15 @@ from torch import Tensor, nn
 from spectralzoo.analysis import explanations, roc
 from spectralzoo.analysis.comparison import Predictions
 from spectralzoo.analysis.roc import Floats
+from spectralzoo.io.cases import digest
 from spectralzoo.io.errors import InputError
 from spectralzoo.workflows.classification.examples import Batch, Examples, batches
 from spectralzoo.workflows.classification.recipe import Recipe
 from spectralzoo.workflows.classification.splits import Fold
-from spectralzoo.workflows.store import OutputStore
+from spectralzoo.workflows.tracking.privacy import public_settings
 from spectralzoo.workflows.training.budget import Budget
+from spectralzoo.workflows.training.export import BundleExport
 from spectralzoo.workflows.training.run import Training
-
-UNFINISHED = "unfinished.pt"
 
 # Between validations that choose nothing, and are only logged.
 _QUIET_STEPS = 250
@@ -104,27 +103,7 @@ class Model:
             engine.state.metrics["cases.log_loss"] = float(-np.log(right + 1e-12).mean())
 
 
-@dataclass
-class KeptWeights:
-    """Holds the weights that a training chooses, in the place of a bundle on disk.
-
-    With a `store`, they are also written to its ``unfinished.pt``, for a training that is cut off.
-    """
-
-    network: nn.Module
-    store: OutputStore | None = None
-    state: Mapping[str, Tensor] = field(default_factory=dict)
-    facts: Mapping[str, Any] = field(default_factory=dict)
-
-    def save(self, facts: Mapping[str, Any]) -> None:
-        self.state, self.facts = deepcopy(self.network.state_dict()), facts
-        if self.store is not None:
-            with self.store.publish(UNFINISHED) as path, path.open("wb") as file:
-                torch.save(self.state, file)
-
-
 def classifier_training(
-    network: nn.Module,
     steps_per_epoch: int,
     max_steps: int | None,
     max_minutes: float | None,
@@ -133,7 +112,7 @@ def classifier_training(
     patience: int | None,
     **options: Any,
 ) -> Training:
-    """A training that keeps its weights in memory, for a ``train.json``'s ``training``.
+    """A training that is counted in epochs, for a ``train.json``'s ``training``.
 
     Args:
         epochs: The budget, unless `max_steps` or `max_minutes` is given; else `default_steps`.
@@ -146,7 +125,6 @@ def classifier_training(
     steps = default_steps if epochs is None else epochs * steps_per_epoch
     return Training(
         Budget(max_steps, max_minutes, steps),
-        KeptWeights(network),
         validate_every=max(steps_per_epoch, 1 if patience else _QUIET_STEPS),
         select_by="cases.auroc" if patience else None,
         patience=patience,
@@ -154,17 +132,32 @@ def classifier_training(
     )
 
 
-def fit(
-    recipe: Recipe, examples: Examples, fold: Fold, store: OutputStore | None = None
-) -> tuple[Model, Mapping[str, Any]]:
+def fit(recipe: Recipe, examples: Examples, fold: Fold) -> tuple[Model, Mapping[str, Any]]:
     """Train a new network by a ``train.json``; return it with the facts of its training."""
     validation = examples.subset(fold.validation)
     data = {"train#dataset": examples.subset(fold.train), "validate#dataset": validation}
     part = recipe.where(**data).build()
     torch.manual_seed(part("seed"))
     model, training = Model(part("validate#evaluator")), part("training")
-    training.export.store = store
-    training.run(part("train#trainer"), model.evaluator)
-    model.network.load_state_dict(training.export.state)
+    training.run(part("train#trainer"), model.evaluator, data_key(examples, fold))
     model.threshold = roc.best_threshold(validation.labels, model.predict(validation).probabilities)
-    return model, training.export.facts
+    return model, {
+        **training.progress.facts,
+        **public_settings(recipe.entries),
+        **training.parameters,
+    }
+
+
+def export_bundle(recipe: Recipe, model: Model, facts: Mapping[str, Any], folder: Path) -> Path:
+    """Write what a ``train.json`` has trained as ``folder/bundle``."""
+    part, threshold = recipe.build(), {"threshold": model.threshold}
+    entries = {name: part(name) for name in ("classes", *part("exported"))}
+    export = BundleExport(model.network, part("bundle_root"), folder, entries | threshold)
+    export.save({**facts, "classes": ", ".join(entries["classes"]), **threshold})
+    return export.target
+
+
+def data_key(examples: Examples, fold: Fold) -> str:
+    """A hash of what a fold trains and validates on."""
+    rows = fold.train.tolist(), fold.validation.tolist()
+    return digest(examples.keys, examples.labels.tolist(), *rows)

@@ -14,14 +14,18 @@ from spectralzoo.io.tables import column_name, write_table
 from spectralzoo.reports import charts, findings
 from spectralzoo.reports.pages import write_page
 from spectralzoo.reports.sections import Section, TextTable
-from spectralzoo.reports.summary import write_json
+from spectralzoo.reports.summary import flatten, write_json
 from spectralzoo.workflows.classification.examples import Examples
 from spectralzoo.workflows.classification.model import Model
 from spectralzoo.workflows.classification.splits import Fold
 from spectralzoo.workflows.store import OutputStore
+from spectralzoo.workflows.tracking.artifacts import log_report
+from spectralzoo.workflows.tracking.run import Run
 
 PREDICTIONS, REPORT = "predictions.csv", "report.html"
 STATISTICS, METRICS = "statistics.json", "metrics.json"
+
+_LEFT_OUT = "Remarks on the inputs, subgroups and readers are only in the output folder's report."
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +40,7 @@ class Results:
         tests: For each fold, the rows that its networks were tested on.
         trained: From a model's name and a fold's index, its network and every row's example.
         notes: Sentences that a reader must see beside the finding.
+        remarks: Further ones, on the inputs. They may quote a header, so they stay out of MLflow.
     """
 
     cases: CaseTable
@@ -45,6 +50,7 @@ class Results:
     tests: Sequence[Indices] = ()
     trained: Callable[[str, int], tuple[Model, Examples]] | None = None
     notes: Sequence[str] = ()
+    remarks: Sequence[str] = ()
 
     @property
     def truth(self) -> Truth:
@@ -71,26 +77,39 @@ def write_report(
     analyses: Sequence[Analysis],
     facts: Mapping[str, Any],
     name: str = STATISTICS,
+    run: Run | None = None,
 ) -> None:
-    """Write ``report.html``, and its figures with `facts` as the JSON file `name`."""
+    """Write ``report.html``, and its figures with `facts` as the JSON file `name`.
+
+    A `run` gets the scores, and the report less what could name a patient.
+    """
     statistics = results.statistics()
     sections = [*_main_sections(results, statistics)]
     sections += [section for analysis in analyses if (section := analysis(results))]
     finding = findings.finding(statistics)
-    entries = {**facts, "finding": finding, "notes": list(results.notes), **statistics}
+    notes = [_who_was_scored(statistics), *results.notes]
     if name == METRICS:  # Of one model, so its scores stand at the top.
-        (scores,) = entries.pop("models").values()
-        entries = {key: value for key, value in entries.items() if key != "comparisons"} | scores
-    for section in sections:
-        entries |= section.statistics
+        (scores,) = statistics.pop("models").values()
+        del statistics["comparisons"]
+        statistics |= scores
+    entries = {**facts, "finding": finding, "notes": [*results.notes, *results.remarks]}
+    entries |= _figures(statistics, sections)
     with store.publish(name) as path:
         write_json(path, entries)
     with store.publish(REPORT) as path:
-        notes = [_who_was_scored(statistics), *results.notes]
-        write_page(
-            path, "report.html", title=title, finding=finding, notes=notes, sections=sections
-        )
+        page = {"title": title, "finding": finding, "sections": sections}
+        write_page(path, "report.html", notes=[*notes, *results.remarks], **page)
     logger.info("%s The report is %s", finding, store.root / REPORT)
+    if run is not None:
+        public = [section for section in sections if not section.quotes_table]
+        run.note({"weights_sha256": facts.get("weights_sha256")})
+        run.log(flatten({"threshold": facts.get("threshold"), **_figures(statistics, public)}))
+        log_report(run, title, finding, [*notes, _LEFT_OUT], public)
+
+
+def _figures(statistics: Mapping[str, Any], sections: Sequence[Section]) -> dict[str, Any]:
+    parts = (statistics, *(section.statistics for section in sections))
+    return {name: value for part in parts for name, value in part.items()}
 
 
 def write_predictions(

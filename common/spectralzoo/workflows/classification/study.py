@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import torch
 
 from spectralzoo.analysis.comparison import Predictions, compare_models
 from spectralzoo.io.case_table import CaseTable
@@ -18,8 +18,9 @@ from spectralzoo.io.errors import InputError
 from spectralzoo.reports import charts, findings
 from spectralzoo.reports.sections import Section
 from spectralzoo.reports.summary import provenance, read_json, write_json
+from spectralzoo.workflows import ranks
 from spectralzoo.workflows.classification.examples import Examples, read_examples
-from spectralzoo.workflows.classification.model import Model, fit
+from spectralzoo.workflows.classification.model import Model, data_key, export_bundle, fit
 from spectralzoo.workflows.classification.recipe import Recipe
 from spectralzoo.workflows.classification.results import (
     PREDICTIONS,
@@ -38,6 +39,9 @@ from spectralzoo.workflows.classification.results import (
 from spectralzoo.workflows.classification.splits import make_folds
 from spectralzoo.workflows.inferer import load_weights
 from spectralzoo.workflows.store import OutputStore, file_sha256
+from spectralzoo.workflows.tracking.artifacts import log_bundle
+from spectralzoo.workflows.tracking.run import Run, recording
+from spectralzoo.workflows.training.checkpoint import write_tensors
 
 EXTERNAL_PREDICTIONS = "external_predictions.csv"
 
@@ -99,6 +103,14 @@ class Study:
 
     def run(self) -> None:
         self._check()
+        with recording("study", resumable=True) as run:
+            predictions, external = self._predict()
+            if ranks.is_first():
+                self._report(predictions, external, run)
+                self._log_bundles(run)
+
+    def _predict(self) -> tuple[dict[str, Predictions], dict[str, Predictions]]:
+        """Train each arm, and return its predictions for the table and for the external one."""
         self._examples = {name: self._read(name, self.cases) for name in self.arms}
         unseen = (
             {name: self._read(name, self.external) for name in self.arms} if self.external else {}
@@ -117,7 +129,7 @@ class Study:
                 external[name] = Predictions.at(
                     np.mean(outside, axis=0), float(np.mean(thresholds))
                 )
-        self._report(predictions, external)
+        return predictions, external
 
     def _check(self) -> None:
         """Refuse now what would otherwise stop the study after hours."""
@@ -158,23 +170,22 @@ class Study:
         state = digest(
             provenance(recipe.entries["_meta_"], None),
             json.dumps(settings, sort_keys=True, default=_content),
-            *(
-                examples.keys,
-                examples.labels.tolist(),
-                fold.train.tolist(),
-                fold.validation.tolist(),
-            ),
+            data_key(examples, fold),
         )
         store, title = OutputStore(self.store.root / "trainings"), f"{name}_fold{index + 1}"
-        with store.claim(folder_name([title]), digest(title)) as folder:
-            if folder.is_current(state):
-                logger.info("Up to date: %s", folder.path)
-            else:
-                logger.info("Training %s, fold %d of %d", name, index + 1, len(self.folds))
-                model, facts = fit(recipe, examples, fold)
-                with folder.replace(state) as empty:
-                    torch.save(model.network.cpu().state_dict(), empty / _WEIGHTS)
+        claim = partial(store.claim, folder_name([title]), digest(title))
+        with claim() as folder:
+            is_current = folder.is_current(state)
+        if ranks.agreed(is_current):
+            logger.info("Up to date: %s", folder.path)
+        else:
+            logger.info("Training %s, fold %d of %d", name, index + 1, len(self.folds))
+            model, facts = fit(recipe, examples, fold)
+            if ranks.is_first():
+                with claim() as folder, folder.replace(state) as empty:
+                    write_tensors(empty / _WEIGHTS, model.network.cpu().state_dict())
                     write_json(empty / _FACTS, {**facts, "threshold": model.threshold})
+            ranks.wait()
         self._weights[name, index] = folder.path / _WEIGHTS
 
     def _trained(self, name: str, index: int) -> tuple[Model, Examples]:
@@ -184,8 +195,17 @@ class Study:
         load_weights(model.network, weights, model.evaluator.state.device)
         return model, examples
 
+    def _log_bundles(self, run: Run) -> None:
+        """Give the run each arm's first fold as a bundle."""
+        for name in self.arms if run.files else ():
+            facts = read_json(self._weights[name, 0].with_name(_FACTS))
+            with TemporaryDirectory() as folder:
+                model, _ = self._trained(name, 0)
+                bundle = export_bundle(self._recipe(name, 0), model, facts, Path(folder))
+                log_bundle(run, bundle, f"models/{folder_name([name])}")
+
     def _report(
-        self, predictions: dict[str, Predictions], external: dict[str, Predictions]
+        self, predictions: dict[str, Predictions], external: dict[str, Predictions], run: Run
     ) -> None:
         columns = {**split_column(self.cases, self.folds), **self._columns(predictions)}
         write_predictions(self.store, self.cases, columns)
@@ -204,10 +224,11 @@ class Study:
             {name: arm.baseline for name, arm in self.arms.items() if arm.baseline},
             tests,
             self._trained,
-            [design_note(self.cases, self.folds), *self.notes, *dict.fromkeys(remarks)],
+            [design_note(self.cases, self.folds), *self.notes],
+            list(dict.fromkeys(remarks)),
         )
         facts = provenance(self.recipe.entries["_meta_"], None)
-        write_report(self.store, self.title, results, analyses, facts)
+        write_report(self.store, self.title, results, analyses, facts, run=run)
 
     def _columns(self, predictions: Mapping[str, Predictions]) -> dict[str, Any]:
         return {

@@ -63,7 +63,7 @@ class Subgroups:
             )
             for column, groups in found.items()
         ]
-        return Section("Subgroups", [text], tables, statistics={"subgroups": found})
+        return Section("Subgroups", [text], tables, [], {"subgroups": found}, quotes_table=True)
 
 
 class Readers:
@@ -113,6 +113,7 @@ class Readers:
             ],
             [charts.roc_chart(truth, models, points)],
             {"readers": points},
+            quotes_table=True,
         )
 
 

@@ -20,6 +20,7 @@ from spectralzoo.physics.filters import suppress_noise
 from spectralzoo.simulation.anatomy import Anatomy, Image, Mask
 from spectralzoo.simulation.skeleton_rules import label_skeleton
 from spectralzoo.simulation.torso import procedural_anatomy
+from spectralzoo.workflows import ranks
 from spectralzoo.workflows.training.labelling import complete_labels
 
 # Raise this when a change to the labelling should make users' cached labels stale.
@@ -104,7 +105,7 @@ class AnatomySource:
         for scan, hu, pixel_mm in raw:
             digest.update(repr((scan.enhanced, pixel_mm)).encode() + hu.round().tobytes())
         path = self.cache / f"skeleton-{digest.hexdigest()[:16]}.npz"
-        if not path.is_file():
+        if ranks.is_first() and not path.is_file():
             first = [
                 anatomy(index, *label_skeleton(hu, pixel_mm, enhanced=scan.enhanced))
                 for index, (scan, hu, pixel_mm) in enumerate(
@@ -114,6 +115,7 @@ class AnatomySource:
             _save_labels(
                 path, complete_labels(first, is_held_out, self.labeller_steps, self.device)
             )
+        ranks.wait()
         logger.info("Using the labels in %s; %d patients are held out", path, len(held_out))
         with np.load(path) as labels:
             indices = tqdm(range(len(raw)), "Preparing anatomy", unit="slice")

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import count, cycle, product
+from itertools import cycle, islice, product
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import Dataset
 from tqdm import trange
 
 from spectralzoo.io.aapm import read_aapm
@@ -18,6 +18,7 @@ from spectralzoo.networks.precision import mixed_precision
 from spectralzoo.networks.rescanned import SCANNER_SHAPE, Rescanned, first_state, next_state
 from spectralzoo.physics.bases import Basis
 from spectralzoo.simulation.examples import Example
+from spectralzoo.simulation.stream import Stream
 from spectralzoo.workflows.training.anatomy_source import TEST_SEEDS, VALIDATION_SEEDS
 
 PHANTOMS_PER_SCAN = 16
@@ -85,7 +86,7 @@ class Breasts:
         return read_aapm(Path(str(self.folder)))
 
 
-class BreastCrops(IterableDataset[Example]):
+class BreastCrops(Stream):
     """Random crops, half of them at specks, whose ``pair`` is a state of `Rescanned`.
 
     The later states come from the network's own answers. They are made anew, a few at a time, as it
@@ -103,11 +104,17 @@ class BreastCrops(IterableDataset[Example]):
 
     def __iter__(self) -> Iterator[Example]:
         rescans = self.network.rescans * (self.phantoms[0]["pair"].shape[1:] == SCANNER_SHAPE)
-        turns = cycle(product(range(0, len(self.phantoms), PHANTOMS_PER_SCAN), range(rescans)))
-        for index in count(1):
+        a_round = list(product(range(0, len(self.phantoms), PHANTOMS_PER_SCAN), range(rescans)))
+        turns = cycle(a_round)
+        # A resumed training first makes again the states that it had.
+        for turn in islice(turns, min(self.passed_over // EXAMPLES_PER_RESCAN, len(a_round))):
+            self._rescan(*turn)
+        for index, number in enumerate(self.numbers(), start=1):
             if rescans and index % EXAMPLES_PER_RESCAN == 0:
                 self._rescan(*next(turns))
-            yield self._crop(np.random.default_rng([self.seed, index]), is_first=index % 2 == 0)
+            yield self._crop(
+                np.random.default_rng([self.seed, number + 1]), is_first=index % 2 == 0
+            )
 
     @torch.no_grad()
     def _rescan(self, start: int, done: int) -> None:

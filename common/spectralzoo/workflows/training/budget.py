@@ -23,13 +23,16 @@ class Budget:
         self.seconds = math.inf if max_minutes is None else 60 * max_minutes
         self.started = time.monotonic()
 
-    def start(self) -> None:
-        """Start the clock; preparing the data does not count."""
-        self.started = time.monotonic()
+    def start(self, seconds_spent: float = 0.0) -> None:
+        """Start the clock, or go on with it; preparing the data does not count."""
+        self.started = time.monotonic() - seconds_spent
+
+    def seconds_spent(self) -> float:
+        return time.monotonic() - self.started
 
     def progress(self, step: int) -> float:
         """The share that is spent after this many steps, from 0 to 1."""
-        by_time = (time.monotonic() - self.started) / self.seconds
+        by_time = self.seconds_spent() / self.seconds
         if self.steps is None:
             return min(by_time, 1.0)
         return 1.0 if step >= self.steps else min(max(by_time, step / self.steps), 1.0)

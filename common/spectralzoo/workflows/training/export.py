@@ -8,10 +8,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
 from spectralzoo.io.errors import InputError
+from spectralzoo.workflows.training.checkpoint import write_tensors
+
+TOKEN = "training"
+"""The fact that says which training made a bundle."""
+
+_CARD = "docs/README.md"
 
 logger = logging.getLogger(__name__)
 
@@ -40,25 +45,36 @@ class BundleExport:
             raise InputError(f"{self.target} is the bundle being run; choose another --output_dir.")
         if self.target.exists() and not (self.target / "configs" / "metadata.json").is_file():
             raise InputError(f"{self.target} is not a bundle; move it or change --output_dir.")
-        self._is_ours = False
 
     def save(self, facts: Mapping[str, Any]) -> None:
-        """Write the network as it is now, with the settings and scores that describe it."""
-        if not self._is_ours:
-            self._set_aside_earlier_training()
-            self._copy_configs()
-            self._is_ours = True
-        partial = self.target / "models" / "model.partial"
+        """Write the network as it is now, with the settings and scores that describe it.
+
+        A bundle whose card has another `TOKEN` than `facts` is another training's, and is kept.
+        """
+        card = self.target / _CARD
+        if card.is_file() and _row(TOKEN, facts[TOKEN]).encode() in card.read_bytes():
+            self._write(self.target, facts)
+            return
+        partial = self.target.with_name(".bundle.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        self._copy_configs(partial)
+        self._write(partial, facts)
+        self._set_aside_earlier_training()
+        partial.rename(self.target)
+
+    def _write(self, bundle: Path, facts: Mapping[str, Any]) -> None:
+        partial = bundle / ".partial"
         state = {key: value.cpu().contiguous() for key, value in self.network.state_dict().items()}
-        torch.save(state, partial)
-        partial.replace(partial.with_suffix(".pt"))
-        rows = "".join(f"| {name} | {value} |\n" for name, value in facts.items())
-        (self.target / "docs" / "README.md").write_text(
+        write_tensors(partial, state)
+        partial.replace(bundle / "models" / "model.pt")
+        partial.write_text(
             "# Retrained bundle\n\nThese weights come from this bundle's `train.json`. The figures "
             "published for the shipped weights do not apply to them. This is research software, "
-            f"not a medical device.\n\n| Setting or score | Value |\n|---|---|\n{rows}",
+            "not a medical device.\n\n| Setting or score | Value |\n|---|---|\n"
+            + "".join(f"{_row(name, value)}\n" for name, value in facts.items()),
             encoding="utf-8",
         )
+        partial.replace(bundle / _CARD)
 
     def _set_aside_earlier_training(self) -> None:
         if self.target.exists():
@@ -66,27 +82,32 @@ class BundleExport:
             kept = self.target.rename(next(name for name in names if not name.exists()))
             logger.info("The earlier training's bundle is kept as %s", kept)
 
-    def _copy_configs(self) -> None:
+    def _copy_configs(self, bundle: Path) -> None:
         for folder in ("models", "docs"):
-            (self.target / folder).mkdir(parents=True)
+            (bundle / folder).mkdir(parents=True)
         # Sub-folders of models/ hold weights that this training leaves as they are.
         for pattern in ("LICENSE", "configs/**/*.*", "models/*/*.pt"):
             for path in self.source.glob(pattern):
-                copy = self.target / path.relative_to(self.source)
+                copy = bundle / path.relative_to(self.source)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, copy)
-        entries = {name: self._portable(value) for name, value in self.entries.items()}
-        for path in self.target.glob("configs/*.json"):
+        entries = {name: _portable(value, bundle) for name, value in self.entries.items()}
+        for path in bundle.glob("configs/*.json"):
             config = json.loads(path.read_bytes())
             config |= {name: value for name, value in entries.items() if name in config}
             path.write_text(json.dumps(config, indent=4) + "\n", encoding="utf-8")
 
-    def _portable(self, value: Any) -> Any:
-        """An entry as the new configs hold it. A file, such as a basis, moves in beside them."""
-        if not isinstance(value, Path):
-            return value
-        if not value.is_file():
-            return str(value)
-        name = f"configs/trained_with{value.suffix}"
-        shutil.copyfile(value, self.target / name)
-        return f"$Path(@bundle_root, {name!r})"
+
+def _portable(value: Any, bundle: Path) -> Any:
+    """An entry as the new configs hold it. A file, such as a basis, moves in beside them."""
+    if not isinstance(value, Path):
+        return value
+    if not value.is_file():
+        return str(value)
+    name = f"configs/trained_with{value.suffix}"
+    shutil.copyfile(value, bundle / name)
+    return f"$Path(@bundle_root, {name!r})"
+
+
+def _row(name: str, value: object) -> str:
+    return f"| {name} | {value} |"

@@ -1,7 +1,6 @@
 """A user's measured pairs as slices to train and validate on."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.utils.data import IterableDataset
 from tqdm import tqdm
 
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.pair import Pair
 from spectralzoo.io.pairs import find_pairs
 from spectralzoo.simulation.examples import Example
+from spectralzoo.simulation.stream import Stream
 from spectralzoo.workflows.training.anatomy_source import held_out_patients
 
 Piece = TypeVar("Piece")
@@ -57,14 +56,14 @@ def read_pairs(
     return [piece for piece, held in marked if not held], validation[::stride]
 
 
-class RandomExamples(IterableDataset[Example]):
+class RandomExamples(Stream):
     """An endless stream, in which example ``n`` is made from the seed and ``n`` alone."""
 
     def __init__(self, make: Callable[[np.random.Generator], Example], seed: int) -> None:
         self.make, self.seed = make, seed
 
     def __iter__(self) -> Iterator[Example]:
-        return (self.make(np.random.default_rng([self.seed, index])) for index in count())
+        return (self.make(np.random.default_rng([self.seed, index])) for index in self.numbers())
 
 
 def random_crop(pair: Tensor, size: int, rng: np.random.Generator) -> Tensor:

@@ -31,6 +31,7 @@ class Muon(torch.optim.AdamW):
             if weight.grad is None:
                 continue
             state = self.state[weight]
+            state.setdefault("step", torch.zeros(()))  # AdamW loads no state that lacks one.
             momentum = state.setdefault("momentum", torch.zeros_like(weight))
             momentum.lerp_(weight.grad, 0.07)
             update = _orthogonalised(weight.grad.lerp(momentum, 0.93).flatten(1))
