@@ -14,6 +14,8 @@ MAP_BUNDLES = ("dect_generation", "mmdx_decomposition", "sandstone_decomposition
 CLASSIFIERS = ("downstream_diagnosis", "rawdata_nodule_classification")
 SPACING_MM = (1.0, 1.0, 1.0)
 
+_SPLITS = ["train"] * 4 + ["val"] * 2 + ["test"] * 4
+
 
 def crop(index):
     """A ball of water in lung, (slices, rows, columns), which is large if `index` is odd."""
@@ -22,10 +24,10 @@ def crop(index):
     return (np.where(distance < 2 + 5 * (index % 2), 0, -850) + noise).round()
 
 
-def write_inputs(folder):
+def write_inputs(folder, cases=10):
     """Write ``cases.csv`` with its DICOM series, and a ``core`` with its ``labels.tif``."""
     rows = []
-    for index, split in enumerate(["train"] * 4 + ["val"] * 2 + ["test"] * 4):
+    for index, split in enumerate(_SPLITS * (cases // len(_SPLITS))):
         tags = {"PatientName": NAME, "PatientID": ID, "SeriesDescription": NAME}
         images = [
             ct_slice([0, 0, z], spacing=SPACING_MM[1:], hu=hu, SliceThickness=1, **tags)

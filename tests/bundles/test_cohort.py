@@ -12,7 +12,9 @@ import time
 import pytest
 import torch
 
+from spectralzoo.workflows import cohort as cohort_module
 from spectralzoo.workflows.demo import write_torso_scan
+from tests.bundles.driver import arguments
 from tests.conftest import ROOT
 
 DECOMPOSE = "mmdx_decomposition/inference"
@@ -156,3 +158,52 @@ def test_a_cohort_killed_again_and_again_ends_as_an_undisturbed_one(run_config, 
     assert run_config(DECOMPOSE, input=cohort, output_dir=out).status == 0
     assert results(out) == undisturbed
     assert not list(out.glob(".*/"))
+
+
+def test_ctrl_c_keeps_the_finished_cases_and_leaves_no_half_one(
+    run_config, cohort, tmp_path, monkeypatch
+):
+    write_json = cohort_module.write_json
+
+    def interrupt_the_second(path, entries):
+        if "p2" in path.parent.name:
+            signal.raise_signal(signal.SIGINT)
+        write_json(path, entries)
+
+    out = tmp_path / "out"
+    with monkeypatch.context() as patch:
+        patch.setattr(cohort_module, "write_json", interrupt_the_second)
+        outcome = run_config(DECOMPOSE, input=cohort, output_dir=out)
+    assert (outcome.status, outcome.stderr) == (130, "Interrupted.\n")
+    assert [path.name[:2] for path in out.glob("*/")] == ["p1"]
+    assert run_config(DECOMPOSE, input=cohort, output_dir=out).stdout.count("Up to date") == 1
+    assert [row["status"] for row in read_rows(out)] == ["ok"] * 3
+
+
+def test_two_commands_at_once_do_each_case_once(run_config, cohort, tmp_path):
+    write_torso_scan(cohort / "p4/CT.nii.gz", slices=40, size=48)
+    out = tmp_path / "out"
+    command = [sys.executable, "-m", "monai.bundle"]
+    command += arguments(DECOMPOSE, input=cohort, output_dir=out)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as other:
+        while other.poll() is None and not [*out.glob(".p1*")]:
+            time.sleep(0.002)
+        outcome = run_config(DECOMPOSE, input=cohort, output_dir=out)
+        both = outcome.stdout + other.communicate()[0]
+
+    assert (outcome.status, other.returncode) == (0, 0)
+    assert [both.count(f"Wrote {out / row['case']}\n") for row in read_rows(out)] == [1] * 4
+    assert len(list(out.glob("*/"))) == 4
+
+
+def test_an_input_may_be_read_only(run_config, cohort, tmp_path):
+    def times():  # Root may write anyway; then a folder's time tells.
+        return {path: path.stat().st_mtime_ns for path in (cohort, *cohort.rglob("*"))}
+
+    before = times()
+    for path in before:
+        path.chmod(0o555)
+    outcome = run_config(DECOMPOSE, input=cohort, output_dir=tmp_path / "out")
+    for path in before:
+        path.chmod(0o755)
+    assert (outcome.status, times()) == (0, before)

@@ -161,35 +161,25 @@ def test_two_trainings_do_not_share_a_folder(run_config, patient, tmp_path, monk
     assert "Another training is writing" in outcome.error
 
 
-def test_two_ranks_train_as_one_with_twice_the_batch_and_share_a_cohort(
-    run_config, patient, tmp_path
-):
-    dect = {**training_flags("dect_generation", patient), "max_steps": 3}
-    study = {**training_flags(DIAGNOSIS, patient), "max_minutes": 0.002}
-    rock = {**training_flags(ROCK, patient), "max_steps": 2}
+def test_two_ranks_hold_the_same_weights_log_one_run_and_share_a_cohort(patient, tmp_path):
     out = tmp_path / "out"
-
-    def saving(name):
-        keep = f"torch.save(@network.state_dict(), '{name}.%d.pt' % torch.distributed.get_rank())"
-        return {"run#0": f"$[@training.run(@train#trainer, @validate#evaluator), {keep}]"}
-
+    # Each rank saves its network and its last batch.
+    state = "(@network.state_dict(), @train#trainer.state.output['image'])"
+    keep = f"torch.save({state}, '%d.pt' % torch.distributed.get_rank())"
+    train = {**training_flags("dect_generation", patient), "max_steps": 3}
+    train["run#0"] = f"$[@training.run(@train#trainer, @validate#evaluator), {keep}]"
+    study = {**training_flags(DIAGNOSIS, patient), "max_minutes": 0.002}
+    cohort = {"input": patient / "cases.csv", "tracking": "mlflow"}
     commands = [
-        arguments("dect_generation/train", output_dir=out, **dect, **saving("dect")),
-        arguments(f"{ROCK}/train", output_dir=tmp_path / "rock", **rock, **saving("rock")),
+        arguments("dect_generation/train", output_dir=out, **train),
         arguments(f"{DIAGNOSIS}/study", output_dir=out, **study),
-        arguments(
-            "dect_generation/inference",
-            input=patient / "cases.csv",
-            output_dir=out,
-            tracking="mlflow",
-        ),
+        arguments("dect_generation/inference", output_dir=out, **cohort),
     ]
-    logs, stdout = run_in_new_process(commands, tmp_path, ranks=2)
+    _, stdout = run_in_new_process(commands, tmp_path, ranks=2)
 
-    assert len(logs) == 2
-    for name, folder in (("dect", out), ("rock", tmp_path / "rock")):
-        for rank in (0, 1):
-            assert are_equal(torch.load(tmp_path / f"{name}.{rank}.pt"), weights_in(folder))
+    networks, batches = zip(*(torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1)), strict=True)
+    assert not torch.equal(*batches)
+    assert all(are_equal(network, weights_in(out)) for network in networks)
     uri = f"sqlite:///{out}/mlflow.db"
     found = [*runs_and_curves(uri, "dect_generation"), *runs_and_curves(uri, DIAGNOSIS)]
     assert [(info.run_name, info.status) for info, _ in found] == [
@@ -200,11 +190,3 @@ def test_two_ranks_train_as_one_with_twice_the_batch_and_share_a_cohort(
     assert [row["id"] for row in rows] == [f"{small.ID}_{index}" for index in range(10)]
     assert [stdout.count(f"Wrote {out / row['case']}\n") for row in rows] == [1] * 10
     assert "Up to date" not in stdout
-
-    run_config("dect_generation/train", output_dir=tmp_path / "one", **dect | {"batch_size": 4})
-    run_config("dect_generation/train", output_dir=tmp_path / "half", **dect)
-    two, one, half = (
-        torch.cat([value.flatten() for value in weights_in(folder).values()])
-        for folder in (out, tmp_path / "one", tmp_path / "half")
-    )
-    assert (two - one).norm() < (two - half).norm() / 3

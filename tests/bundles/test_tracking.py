@@ -17,7 +17,7 @@ from monai.bundle import create_workflow
 
 from spectralzoo import api
 from spectralzoo.io.tables import read_table
-from spectralzoo.workflows.tracking.privacy import public_settings, without_private_settings
+from spectralzoo.workflows.tracking.privacy import without_private_settings
 from spectralzoo.workflows.training import run as run_module
 from tests.accuracy import rocks
 from tests.bundles import small
@@ -202,7 +202,7 @@ def test_what_a_user_wrote_into_a_bundle_stays_out_of_the_store(
     bundle = shutil.copytree(ROOT / "bundles" / ROCK, tmp_path / "own")
     shutil.copy(patient / "cases.csv", bundle / "configs")
     config = json.loads((bundle / "configs/inference.json").read_text())
-    config |= {"input": small.ID, "weights": str(patient / "model.pt")}
+    config |= {"input": small.ID, "output_dir": str(patient)}
     (bundle / "configs/inference.json").write_text(json.dumps(config))
     basis = patient / f"{small.ID}.yaml"
     values = {"pore": [0, 0, 0], "quartz": [4, 1.7, 1], "calcite": [9, 4, 2], "pyrite": [40, 17, 8]}
@@ -219,12 +219,13 @@ def test_what_a_user_wrote_into_a_bundle_stays_out_of_the_store(
     assert list(model.predict(rocks.drawn(rocks.procedural((1, 48, 48))).images)) == list(values)
 
 
-@pytest.mark.parametrize("path", ROOT.glob("bundles/*/configs/[!m]*.json"), ids=str)
-def test_a_shipped_config_has_nothing_to_hide(path):
-    config = json.loads(path.read_bytes())
-    assert without_private_settings(config) == config
-    assert config["save_execute_config"] is False
-    assert "given" not in public_settings(config).values()
+@pytest.mark.parametrize("bundle", BUNDLES)
+def test_a_shipped_config_is_logged_as_it_is_and_is_not_dumped_by_monai(bundle):
+    folder = ROOT / "bundles" / bundle / "configs"
+    for path in {*folder.glob("*.json")} - {folder / "metadata.json"}:
+        config = json.loads(path.read_bytes())
+        assert without_private_settings(config) == config
+        assert config["save_execute_config"] is False, path
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ _CHOICES = {
     *("architecture", "network", "ct_model", "preset", "generator_preset", "lnfa", "without"),
     *("basis", "minerals", "bins_kev", "energies", "derive", "method", "compare", "images"),
     *("pairs", "phantom", "region", "window", "sample", "schedule", "encoder_mode"),
-    *("precision", "output_format"),
+    *("precision", "output_format", "device", "table_direction", "scanner_axes"),
 }
 
 # Settings that name a user's data, if only by one word.

@@ -7,7 +7,7 @@ from ignite.engine import Engine
 
 
 class StepMeter:
-    """Averages the loss, and the share of the time that is spent waiting for data.
+    """Averages the loss, the time of a step, and the share of it that is spent waiting for data.
 
     Call `waiting` when a batch is asked for, `working` when it is there, and `done` after the step.
     """
@@ -32,6 +32,7 @@ class StepMeter:
         """The means since the last call."""
         means = {
             "train.loss": fmean(self.losses),
+            "train.step_seconds": (self._waited + self._worked) / len(self.losses),
             "train.data_wait": self._waited / (self._waited + self._worked),
         }
         self.losses.clear()
