@@ -64,4 +64,4 @@ def _is_path(text: str) -> bool:
 def _plain(value: object) -> object:
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
-    return str(value) if isinstance(value, Path) else value
+    return value if value is None or isinstance(value, int | float) else str(value)

@@ -48,14 +48,16 @@ class Run:
         self.settings, self.progress = settings, progress
         self.files: Path | None = None
         self.token = uuid4().hex
-        self._parameters: dict[str, Any] = {}
+        self._parameters = dict(settings)
         self._points: list[Point] = []
         self._stores: list[StoredRun] = []
         self._committed, self._retry_at = 0, 0.0
 
     def note(self, parameters: Mapping[str, Any]) -> None:
-        """Record further settings, under other names than the command's own."""
-        self._parameters |= {_key(k): value for k, value in parameters.items() if value is not None}
+        """Record further settings. MLflow lets none change, so the first value stands."""
+        for name, value in parameters.items():
+            if value is not None:
+                self._parameters.setdefault(_key(name), value)
 
     def log(self, metrics: Mapping[str, Any], step: int = 0) -> None:
         """Record those values that are numbers."""
@@ -108,7 +110,7 @@ class Run:
 
     def _deliver(self, store: StoredRun, otherwise: str, status: str | None = None) -> bool:
         try:
-            store.send({**self.settings, **self._parameters}, self._points)
+            store.send(self._parameters, self._points)
             if status is not None and self.files is not None:
                 store.end(status, self.files)
         except Exception as error:  # Each kind of store fails in its own ways.
