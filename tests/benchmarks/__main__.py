@@ -6,10 +6,17 @@ from pathlib import Path
 import torch
 
 from spectralzoo.networks.precision import has_bf16
-from tests.benchmarks import bench_command, bench_networks, bench_reading, bench_tissues
+from tests.benchmarks import (
+    bench_command,
+    bench_diagnosis,
+    bench_networks,
+    bench_rawdata,
+    bench_reading,
+    bench_tissues,
+)
 from tests.benchmarks.yardstick import AUTHORS_UNITS, unit_seconds
 
-PARTS = ("networks", "command", "reading", "tissues")
+PARTS = ("networks", "command", "reading", "tissues", "diagnosis", "rawdata")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
@@ -31,3 +38,7 @@ if "reading" in options.only:
     bench_reading.main()
 if "tissues" in options.only:
     bench_tissues.main(options.weights)
+if "diagnosis" in options.only:
+    bench_diagnosis.main(unit)
+if "rawdata" in options.only:
+    bench_rawdata.main(unit)
