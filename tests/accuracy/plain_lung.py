@@ -1,4 +1,4 @@
-"""Write the raw-data model's table, and a control in which plain lung fills each crop.
+"""Write the table that both nodule models train on, and a control of plain lung in each crop.
 
 ``python -m tests.accuracy.plain_lung DIR`` gives ``DIR/nodules.csv`` and ``DIR/plain_lung.csv``.
 The control keeps each crop's size, spacing, mask and label. Its lung is real, and the same in

@@ -26,6 +26,19 @@ def test_nodules_score_the_same_in_a_real_lung(run_config, shared_data, tmp_path
     assert roc_auc_score(labels[labels != ""] == "1", embedded[labels != ""]) > 0.91
 
 
+def test_a_position_may_be_off_by_a_millimetre(run_config, shared_data, tmp_path):
+    with write_pairs(shared_data, tmp_path, step=20).open() as file:
+        heading, *pairs = csv.reader(file)
+    rng, rows = np.random.default_rng(0), [heading]
+    for image, *centre in pairs[1::2]:
+        miss = rng.normal(size=3)
+        rows += [(image, *centre), (image, *np.array(centre, float) + miss / np.linalg.norm(miss))]
+    table = write_rows(tmp_path / "missed.csv", rows)
+    run_config("downstream_diagnosis/inference", input=table, output_dir=tmp_path)
+    exact, missed = probabilities(tmp_path).reshape(-1, 2).T
+    assert 0 < np.mean(abs(exact - missed)) < 0.05
+
+
 def test_an_unseen_nodule_scores_the_same_cut_tight_as_in_its_dicom_folder(
     run_config, shared_data, tmp_path
 ):
