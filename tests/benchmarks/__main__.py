@@ -12,11 +12,12 @@ from tests.benchmarks import (
     bench_networks,
     bench_rawdata,
     bench_reading,
+    bench_sandstone,
     bench_tissues,
 )
 from tests.benchmarks.yardstick import AUTHORS_UNITS, unit_seconds
 
-PARTS = ("networks", "command", "reading", "tissues", "diagnosis", "rawdata")
+PARTS = ("networks", "command", "reading", "tissues", "diagnosis", "rawdata", "sandstone")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
@@ -42,3 +43,5 @@ if "diagnosis" in options.only:
     bench_diagnosis.main(unit)
 if "rawdata" in options.only:
     bench_rawdata.main(unit)
+if "sandstone" in options.only:
+    bench_sandstone.main(unit, options.slices)

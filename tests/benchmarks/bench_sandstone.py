@@ -1,14 +1,14 @@
 """Time the sandstone networks and the whole command, and score the real pore structures."""
 
 import json
-import subprocess
 import sys
 import tempfile
-import time
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
 import torch
+from monai.bundle import run
 
 from spectralzoo.io.stack_output import stack_writer
 from spectralzoo.networks.minerals import ButterflyNet, InceptNet, MultiEncFusionNet
@@ -16,7 +16,7 @@ from spectralzoo.networks.minerals.inversion import Inversion
 from spectralzoo.networks.precision import mixed_precision
 from spectralzoo.workflows.inferer import load_weights
 from tests.accuracy import rocks
-from tests.benchmarks.bench_command import _PRINT_PEAK_KIB
+from tests.benchmarks.bench_command import run_command
 from tests.benchmarks.yardstick import median_seconds, print_heading, print_row
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -28,26 +28,25 @@ def main(unit, lengths=(300,)):
     rock = rocks.drawn(rocks.cored(rocks.procedural((4, 512, 512))))
     _networks(unit, torch.from_numpy(rock.images[None, :, 0]))
     print_heading("Sandstone, whole command", "slices", "seconds", "units/slice", "peak GB")
-    for slices in lengths:
+    for slices in (1, *lengths):
         with tempfile.TemporaryDirectory() as folder:
             core = _repeated(rock, slices, Path(folder, "core"))
-            seconds, peak_gb = _run(core, folder)
+            seconds, peak_gb = run_command(BUNDLE, "--input", core)
         speed = f"{seconds:.1f}", f"{seconds / slices / unit:.3f}"
         print_row("Three bins of 512 x 512", slices, *speed, f"{peak_gb:.2f}")
 
 
-def real_rocks(data, *flags):
-    print_heading("Real pore structures", "porosity", "found", *rocks.MATERIALS)
-    with tempfile.TemporaryDirectory() as folder:
-        made = {name: make(data) for name, (make, _) in rocks.REAL_ROCKS.items()}
-        for index, rock in enumerate(made.values()):
-            rock.save(Path(folder, "cores", str(index)))
-        _run(Path(folder, "cores"), folder, *flags)
-        for index, (name, rock) in enumerate(made.items()):
-            case = Path(folder, "out", str(index))
+def real_rocks(data, method="network"):
+    print_heading(f"Real pore structures, {method}", "porosity", "found", *rocks.MATERIALS)
+    for name, (make, _) in rocks.REAL_ROCKS.items():
+        rock = make(data)
+        with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+            flags = {"input": rock.save(Path(folder, "core")), "output_dir": Path(folder, "out")}
+            run(config_file=str(BUNDLE / "configs/inference.json"), method=method, **flags)
+            case = Path(folder, "out/core")
             found = json.loads((case / "summary.json").read_text())["porosity"]
             figures = rock.porosity, found, *rock.errors(rocks.read_maps(case))
-            print_row(name, *(f"{figure:.4f}" for figure in figures))
+        print_row(name, *(f"{figure:.4f}" for figure in figures))
 
 
 def _networks(unit, image):
@@ -76,16 +75,6 @@ def _repeated(rock, slices, folder):
         for index in range(slices):
             append(rock.images[:, index % rock.images.shape[1]])
     return folder
-
-
-def _run(core, output, *flags):
-    command = [sys.executable, "-W", "ignore", "-m", "monai.bundle", "run", "--device", "cpu"]
-    command += ["--config_file", BUNDLE / "configs/inference.json", "--input", core, *flags]
-    start = time.perf_counter()
-    peak_kib = subprocess.check_output(
-        [sys.executable, "-c", _PRINT_PEAK_KIB, *command, "--output_dir", Path(output, "out")]
-    )
-    return time.perf_counter() - start, int(peak_kib) * 1024 / 1e9
 
 
 if __name__ == "__main__":
