@@ -133,6 +133,16 @@ def test_weights_bring_their_bundles_settings_but_never_its_code(
     assert "its own bundle" in run_config("downstream_diagnosis/inference", **flags).error
 
 
+@pytest.mark.parametrize(("radius_mm", "box_mm"), [(4, 20), (29, 90)])
+def test_the_box_holds_the_tables_usual_lesion(run, planted, tmp_path, radius_mm, box_mm):
+    offsets = 2 * (np.moveaxis(np.indices((40, 40, 40)), 0, -1) - 19.5)
+    ball = np.linalg.norm(offsets, axis=-1) < radius_mm
+    mask = save_nifti(tmp_path / "mask.nii", ball.astype(np.uint8), np.diag([2.0, 2, 2, 1]))
+    rows = [{**row, "x_mm": 12, "y_mm": 12, "z_mm": 3, "mask": mask} for row in planted[:12]]
+    trained = read_json(run("train", rows, max_steps=1) / "bundle/configs/inference.json")
+    assert 32 * trained["voxel_mm"][2] == box_mm
+
+
 def test_the_configs_agree_on_their_defaults():
     train, study, inference, evaluate = (
         read_json(BUNDLE / f"configs/{name}.json")
@@ -142,7 +152,7 @@ def test_the_configs_agree_on_their_defaults():
     for first, second, others in [
         (train, study, {"images"}),
         (inference, evaluate, set()),
-        (train, inference, {"weights", "region", "batch_size", "model", "recipe"}),
+        (train, inference, {"weights", "region", "voxel_mm", "batch_size", "model", "recipe"}),
     ]:
         assert {
             key for key in first.keys() & second.keys() if first[key] != second[key]

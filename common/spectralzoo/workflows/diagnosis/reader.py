@@ -1,5 +1,6 @@
 """Turn a row of the table into the views that a classifier may be given."""
 
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ from spectralzoo.io.discovery import find_cases, stated_kvp
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.geometry import Voxels
 from spectralzoo.io.lesions import POSITION, lesion_position, locates_lesion
+from spectralzoo.io.masks import read_mask
 from spectralzoo.io.scan import Scan
 from spectralzoo.io.tables import Row
 from spectralzoo.physics.energies import Energy
@@ -28,8 +30,12 @@ from spectralzoo.workflows.store import file_sha256
 #: (slices, rows, columns) of a view, unless ``--size`` gives them.
 SIZES = {"lesion": (3, 32, 32), "whole": (24, 64, 64), "lungs": (24, 64, 64)}
 
+#: Of a lesion's box, which is then 20 mm wide.
+VOXEL_MM = (1.0, 0.625, 0.625)
+
 _WIDEST_CROP_MM = 150.0
-_SAMPLED_SCANS = 5
+_SAMPLED_SCANS, _SAMPLED_MASKS = 5, 50
+_BOX_PER_LESION = 1.5
 _HELD_VOXELS = 128 << 20
 
 
@@ -54,6 +60,25 @@ def size_of(size: Sequence[int] | None, region: str, cases: CaseTable) -> Sequen
     return np.clip(usual, (1, 16, 16), SIZES[region]).astype(int).tolist()
 
 
+def voxel_of(
+    voxel_mm: Sequence[float] | None, size: Sequence[int] | None, region: str, cases: CaseTable
+) -> Sequence[float]:
+    """Settle a missing `voxel_mm`, so that the box holds the table's usual lesion with a margin.
+
+    All cases get the same box: one that fitted each lesion would hide its size.
+    """
+    if voxel_mm is not None or region_of(region, cases) != "lesion":
+        return VOXEL_MM if voxel_mm is None else voxel_mm
+    masked, volumes_ml = [row for row in cases.rows if row.stated("mask")], []
+    for row in masked[:: max(1, len(masked) // _SAMPLED_MASKS)]:
+        with suppress(InputError):  # Reported later, with the other rows that cannot be read.
+            volumes_ml.append(read_mask(row.path("mask")).volume_ml)
+    diameter_mm = 10 * np.cbrt(6 / np.pi * np.median(volumes_ml or [0]))
+    box_mm = min(_size(size, "lesion")[1:]) * VOXEL_MM[1]
+    scale = max(1, math.ceil(2 * _BOX_PER_LESION * diameter_mm / box_mm) / 2)
+    return [scale * mm for mm in VOXEL_MM]
+
+
 class ViewReader:
     """Gives ``hu`` and ``inside``, and where they are asked for, ``fractions`` and ``lung``.
 
@@ -70,7 +95,7 @@ class ViewReader:
         self,
         region: str,
         size: Sequence[int] | None,
-        voxel_mm: Sequence[float],
+        voxel_mm: Sequence[float] | None,
         share: float,
         images: str,
         basis: str | Path,
@@ -80,7 +105,8 @@ class ViewReader:
         if region not in SIZES:
             raise InputError(f"--region is auto, lesion, whole or lungs, not '{region}'.")
         self.region, self.share, self.lungs = region, share, region == "lungs"
-        self.size = _triple("size", SIZES[region] if size is None else size, (int,), "3,32,32")
+        self.size = _size(size, region)
+        voxel_mm = VOXEL_MM if voxel_mm is None else voxel_mm
         self.voxel_mm = _triple("voxel_mm", voxel_mm, (int, float), "1,0.625,0.625")
         if not 0.1 <= share <= 1:
             raise InputError(f"--share is a number from 0.1 to 1, not {share}.")
@@ -191,6 +217,10 @@ def _energy(row: Row, scan: Scan) -> Energy | None:
     if kvp is None or (scan.energy and scan.energy.monoenergetic):
         return scan.energy
     return Energy(kvp)
+
+
+def _size(size: Sequence[int] | None, region: str) -> tuple[int, ...]:
+    return _triple("size", SIZES[region] if size is None else size, (int,), "3,32,32")
 
 
 def _triple(name: str, value: Any, kinds: tuple[type, ...], example: str) -> tuple[Any, ...]:
