@@ -8,8 +8,13 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 
 class Stream(IterableDataset[dict[str, Tensor]]):
-    """A subclass makes example ``n`` from its seed and ``n``, for each of `numbers`."""
+    """A subclass makes example ``n`` from its seed and ``n``, for each of `numbers`.
 
+    Attributes:
+        follows_network: It asks the network as that learns, so a worker's copy would be stale.
+    """
+
+    follows_network = False
     _first_batch, _stride, _batch_size = 0, 1, 1
 
     def take_batches(self, first: int, stride: int, batch_size: int) -> None:

@@ -1,5 +1,7 @@
 """Hand batches of examples to MONAI's engines. The whole example is the engine's label."""
 
+import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,9 +9,34 @@ import torch
 from monai.engines import PrepareBatch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.utils.data import DataLoader
 
+from spectralzoo.io.errors import InputError
 from spectralzoo.networks.precision import mixed_precision
+from spectralzoo.simulation.stream import Stream
 from spectralzoo.workflows.inferer import MixedPrecisionInferer
+
+_MOST_WORKERS = 8
+
+
+def stream_loader(
+    dataset: Stream, batch_size: int, workers: int | None, device: str | torch.device
+) -> DataLoader[dict[str, Tensor]]:
+    """Batches that other processes make while the network trains.
+
+    Args:
+        workers: The number of those processes. By default there is one beside a CPU's training,
+            and an accelerator gets the spare cores.
+    """
+    if workers is None:
+        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        workers = 1 if torch.device(device).type == "cpu" else min(cores - 1, _MOST_WORKERS)
+    elif not (type(workers) is int and workers >= 0):
+        raise InputError(f"--workers takes a whole number from 0 up, not '{workers}'.")
+    # Only a fork shares the slices in memory, and only on Linux is it safe.
+    if workers < 1 or dataset.follows_network or sys.platform != "linux":
+        return DataLoader(dataset, batch_size)
+    return DataLoader(dataset, batch_size, num_workers=workers, multiprocessing_context="fork")
 
 
 class PrepareExamples(PrepareBatch):

@@ -93,6 +93,8 @@ class BreastCrops(Stream):
     learns.
     """
 
+    follows_network = True
+
     def __init__(
         self, phantoms: Sequence[Example], size: int, seed: int, network: Rescanned, pair_hu: Tensor
     ) -> None:
