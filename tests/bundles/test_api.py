@@ -1,6 +1,7 @@
 """The Python API gives what the commands write."""
 
 import logging
+import re
 import shutil
 
 import nibabel as nib
@@ -174,3 +175,10 @@ def test_a_wrong_bundle_or_flag_is_refused_at_once(bundle, flags, cause):
 def test_an_unusable_image_is_refused(decompose, image, options, cause):
     with pytest.raises(api.InputError, match=cause):
         decompose(image, **options)
+
+
+def test_the_manuals_examples_run():
+    page = (ROOT / "docs/python.md").read_text()
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
+    assert names["maps"]["vnc"].shape == names["hu"].shape
+    assert names["prediction"].label == "1"
