@@ -1,5 +1,6 @@
 """Writing maps slab by slab, back on the input's own voxel grid."""
 
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -36,18 +37,18 @@ def check_format(output_format: str, scan: Scan | None = None) -> None:
 
 
 class MapWriter:
-    """Hands slabs to a thread that encodes and writes them. Made by `open_writer`."""
+    """Hands slabs to threads that encode and write them. Made by `open_writer`."""
 
     def __init__(
         self,
         scan: Scan,
         sinks: Sequence[Sequence[MapSink]],
-        thread: ThreadPoolExecutor,
+        threads: ThreadPoolExecutor,
         reslicer: Reslicer | None,
     ) -> None:
         self._scan = scan
         self._sinks = sinks
-        self._thread = thread
+        self._threads = threads
         self._reslicer = reslicer
         self._pending: Future[None] | None = None
         self._slices = 0
@@ -67,7 +68,7 @@ class MapWriter:
             raise ValueError(f"Got {self._slices} slices for a scan of {slices}.")
         self._wait()  # One slab in flight bounds the memory when the disk is slow.
         stored = np.array(self._scan.axial_frame.to_stored(slab), dtype=np.float32, order="C")
-        self._pending = self._thread.submit(self._store, stored)
+        self._pending = self._threads.submit(self._store, stored)
 
     def _store(self, block: Voxels) -> None:
         if not np.isfinite(block).all():
@@ -78,9 +79,7 @@ class MapWriter:
             self._emit(block)
 
     def _emit(self, block: Voxels) -> None:
-        for planes, sinks in zip(block, self._sinks, strict=True):
-            for sink in sinks:
-                sink.write(planes)
+        list(self._threads.map(_write, self._sinks, block))
 
     def _wait(self) -> None:
         if self._pending:
@@ -120,10 +119,17 @@ def open_writer(
         reslicer = None
         if (slice_axis := scan.axial_frame.axes[0]) != 0:
             reslicer = stack.enter_context(closing(Reslicer(1 + slice_axis, 1, folder)))
-        thread = stack.enter_context(ThreadPoolExecutor(1, thread_name_prefix="map-writer"))
-        writer = MapWriter(scan, sinks, thread, reslicer)
+        # One thread deals the maps out, and the others leave a core to the network.
+        count = 1 + max(1, min(len(specs), (os.cpu_count() or 1) - 1))
+        threads = stack.enter_context(ThreadPoolExecutor(count, thread_name_prefix="map-writer"))
+        writer = MapWriter(scan, sinks, threads, reslicer)
         yield writer
         writer._finish()
+
+
+def _write(sinks: Sequence[MapSink], planes: Voxels) -> None:
+    for sink in sinks:
+        sink.write(planes)
 
 
 def _sinks(

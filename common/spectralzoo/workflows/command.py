@@ -129,6 +129,11 @@ def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
+def slab_slices(device: str | torch.device) -> int:
+    """Slices at a time: one stays in a CPU's cache, and an accelerator needs many to be busy."""
+    return 1 if torch.device(device).type == "cpu" else 16
+
+
 def settings(ignore: Collection[str] = (), **contents: Any) -> dict[str, Any]:
     """The config being run, with its flags and metadata, less the entries that say where it runs.
 

@@ -5,8 +5,19 @@ from typing import Final
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from spectralzoo.networks.layers import as_image, as_tokens
+
+
+class BatchNorm(nn.BatchNorm2d):
+    """Also trains on one small patch, whose coarsest level is a single token with no variance."""
+
+    def forward(self, image: Tensor) -> Tensor:
+        has_variance = self.training and image.numel() > image.shape[1]
+        return functional.batch_norm(
+            image, self.running_mean, self.running_var, self.weight, self.bias, has_variance
+        )
 
 
 class XIGB(nn.Module):
@@ -46,7 +57,7 @@ class MDCB(nn.Module):
                 nn.Conv2d(
                     in_channels, in_channels, k, padding=k // 2, groups=in_channels, bias=False
                 ),
-                nn.BatchNorm2d(in_channels),
+                BatchNorm(in_channels),
                 nn.ReLU(inplace=True),
             )
             for k in (1, 3, 5)
@@ -54,7 +65,7 @@ class MDCB(nn.Module):
         self.merge = nn.Sequential(
             nn.ChannelShuffle(math.gcd(in_channels, out_channels)),
             nn.Conv2d(in_channels, out_channels, 1, bias=False),
-            nn.BatchNorm2d(out_channels),
+            BatchNorm(out_channels),
         )
         self.shortcut = nn.Linear(in_channels, out_channels)
 

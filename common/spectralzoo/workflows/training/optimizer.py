@@ -1,6 +1,7 @@
 """An optimiser that gets the most from few steps, which is all that a CPU can afford."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -26,37 +27,44 @@ class Muon(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the matrices and clear their gradients, so that AdamW passes them by."""
-        matrices = self.param_groups[0]
+        matrices, by_shape = self.param_groups[0], defaultdict(list)
         for weight in matrices["params"]:
-            if weight.grad is None:
-                continue
-            state = self.state[weight]
-            state.setdefault("step", torch.zeros(()))  # AdamW loads no state that lacks one.
-            momentum = state.setdefault("momentum", torch.zeros_like(weight))
-            momentum.lerp_(weight.grad, 0.07)
-            update = _orthogonalised(weight.grad.lerp(momentum, 0.93).flatten(1))
-            weight.mul_(1 - matrices["lr"] * matrices["weight_decay"])
-            weight.sub_(
-                update.reshape(weight.shape), alpha=0.2 * matrices["lr"] * max(update.shape) ** 0.5
-            )
-            weight.grad = None
+            if weight.grad is not None:
+                by_shape[weight.flatten(1).shape].append(weight)
+        # Those of one shape go together: on a GPU, each call costs more than its arithmetic.
+        for shape, weights in by_shape.items():
+            updates = _orthogonalised(torch.stack([self._momentum(weight) for weight in weights]))
+            for weight, update in zip(weights, updates, strict=True):
+                weight.mul_(1 - matrices["lr"] * matrices["weight_decay"])
+                weight.sub_(
+                    update.reshape(weight.shape), alpha=0.2 * matrices["lr"] * max(shape) ** 0.5
+                )
+                weight.grad = None
         return super().step(closure)
+
+    def _momentum(self, weight: Tensor) -> Tensor:
+        """Take in the weight's gradient, and return Nesterov's direction as a matrix."""
+        assert weight.grad is not None
+        if not (state := self.state[weight]):
+            # AdamW loads no state that lacks a step.
+            state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 0.07), 0.93).flatten(1)
 
 
 def _is_matrix(parameter: Tensor) -> bool:
     return parameter.ndim in (2, 4, 5) and min(len(parameter), parameter[0].numel()) >= 12
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values brought near 1, by Newton-Schulz iteration."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """A stack of matrices with their singular values brought near 1, by Newton-Schulz iteration."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=3.4445)
+    return matrices
 
 
 def learning_rate_factor(progress: float) -> float:
