@@ -21,6 +21,9 @@ LENGTHS = (32, 1632)
 
 
 def main():
+    if not torch.accelerator.is_available():
+        print("\nThere is no GPU to time.")
+        return
     device, basis = best_device(), load_basis()
     both = Decomposition(MMDX(basis), DectGenerator(basis))
     load_weights(both, BUNDLE / "models/model.pt", device).eval()

@@ -1,9 +1,7 @@
 """Time the helical projector beside RTK's, and ``locate`` on a scan of 4 GB."""
 
-import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import nibabel
@@ -15,50 +13,48 @@ from spectralzoo.physics.cone_beam import Volume
 from spectralzoo.physics.helix import Helix
 from spectralzoo.simulation.rawdata import SimulatedRawData, attenuation, helix_around
 from spectralzoo.simulation.torso import simulate_torso_scan
-from tests.benchmarks.bench_command import _PRINT_PEAK_KIB
+from tests.benchmarks.measure import command, measure
 from tests.benchmarks.yardstick import median_seconds, print_heading, print_row
 from tests.physics.phantoms import distances, grid_about
 
-CONFIGS = Path(__file__).resolve().parents[2] / "bundles/rawdata_nodule_classification/configs"
 LESION_MM = 30
 
 
 def main(unit, views=32, scan_gb=4.0):
-    _projectors(views)
-    _locate(unit, scan_gb)
-
-
-def _projectors(count):
-    from tests.physics.rtk_peer import rtk_projector
-
-    torso = attenuation(simulate_torso_scan(10, pixel_mm=0.7)).transpose(1, 2, 0)
+    torso = simulate_torso_scan(10, pixel_mm=0.7)
     print_heading("Projector, 672 x 64 rays a view", "views/s", "RTK views/s", "x RTK")
     for slice_mm in (2.5, 1.0, 0.625):
-        values = np.repeat(torso, round(20 / slice_mm), axis=2)
-        steps = [[0, 0.7, 0], [0.7, 0, 0], [0, 0, slice_mm]]
-        volume = Volume.upright(values, grid_about(0, values.shape, steps))
-        helix = helix_around(volume, Helix())
-        # Spread over a turn, since both are faster along some directions than along others.
-        views = helix.views // 2 + np.arange(count) * helix.views_per_turn // count
-        ours = SimulatedRawData([volume], helix.geometry())
-        ours.read(views[:1])
-        rtk_projector(volume, helix, views[:1])()
-        rate = count / median_seconds(lambda: ours.read(views), 3, 0)  # noqa: B023
-        rtk_rate = count / median_seconds(rtk_projector(volume, helix, views), 1, 0)
+        ours, rtk = rates(torso.repeat(round(20 / slice_mm), axis=0), 0.7, slice_mm, views)
         name = f"512 x 512, slices of {slice_mm} mm"
-        print_row(name, f"{rate:.0f}", f"{rtk_rate:.1f}", f"{rate / rtk_rate:.1f}")
+        print_row(name, f"{ours:.0f}", f"{rtk:.1f}", f"{ours / rtk:.1f}")
 
-
-def _locate(unit, scan_gb):
     helix = Helix(views=round(scan_gb * 1e9 / (4 * 672 * 64)))
     with tempfile.TemporaryDirectory() as name:
         rawdata, mask = _write_scan(Path(name), helix)
         read_mask(mask).shadow(helix.geometry()[:1])  # Compiles, as only a first use does.
-        seconds, peak_gb = _run(rawdata, mask, Path(name, "located"))
-        start_up, _ = _run(rawdata, mask, Path(name, "located"))  # Finds nothing left to do.
-    print_heading("locate", "seconds", "start-up", "units after", "peak GB")
-    figures = f"{seconds:.1f}", f"{start_up:.1f}", f"{(seconds - start_up) / unit:.1f}"
-    print_row(f"{LESION_MM} mm lesion, {scan_gb:g} GB scan", *figures, f"{peak_gb:.2f}")
+        flags = {"input": rawdata, "mask": mask, "output_dir": Path(name, "located")}
+        found = measure(partial(command, "rawdata_nodule_classification/locate", **flags))
+    print_heading("locate, after importing MONAI", "units", "peak GB")
+    figures = f"{found.seconds / unit:.1f}", f"{found.peak_gb:.2f}"
+    print_row(f"{LESION_MM} mm lesion, {scan_gb:g} GB scan", *figures)
+
+
+def rates(hu, pixel_mm, slice_mm, count):
+    """Our views a second, and RTK's, through axial slices."""
+    from tests.physics.rtk_peer import rtk_projector
+
+    values = attenuation(hu).transpose(1, 2, 0)
+    steps = [[0, pixel_mm, 0], [pixel_mm, 0, 0], [0, 0, slice_mm]]
+    volume = Volume.upright(values, grid_about(0, values.shape, steps))
+    helix = helix_around(volume, Helix())
+    # Spread over a turn, since both are faster along some directions than along others.
+    views = (helix.views - helix.views_per_turn) // 2
+    views += np.arange(count) * helix.views_per_turn // count
+    ours = SimulatedRawData([volume], helix.geometry())
+    ours.read(views[:1])
+    rtk_projector(volume, helix, views[:1])()
+    seconds = median_seconds(partial(ours.read, views), 3, 0)
+    return count / seconds, count / median_seconds(rtk_projector(volume, helix, views), 1, 0)
 
 
 def _write_scan(folder, helix):
@@ -76,20 +72,3 @@ def _write_scan(folder, helix):
     affine = grid_about([0, 0, geometry.centres[:, 1].mean()], voxels.shape, steps)
     nibabel.save(nibabel.Nifti1Image(voxels, affine), folder / "mask.nii.gz")
     return rawdata, folder / "mask.nii.gz"
-
-
-def _run(rawdata, mask, output):
-    command = [
-        sys.executable,
-        "-m",
-        "monai.bundle",
-        "run",
-        "--config_file",
-        CONFIGS / "locate.json",
-    ]
-    command += ["--input", rawdata, "--mask", mask, "--output_dir", output]
-    start = time.perf_counter()
-    peak_kib = subprocess.check_output(
-        [sys.executable, "-c", _PRINT_PEAK_KIB, *command], stderr=subprocess.DEVNULL
-    )
-    return time.perf_counter() - start, int(peak_kib) * 1024 / 1e9
