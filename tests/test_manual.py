@@ -7,13 +7,22 @@ import shlex
 import sys
 from pathlib import Path
 
+import mlflow
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL_INPUT = {"torso": "2", "rods": "1", "core": "1", "nodules": "20"}
-SMALL_SETTINGS = {"max_steps": 2, "scans": 4, "size": 64, "patch_size": 32, "hrnet_steps": 1}
+SMALL_SETTINGS = {
+    "max_steps": 2,
+    "torsos": 1,
+    "scans": 4,
+    "size": 64,
+    "patch_size": 32,
+    "hrnet_steps": 1,
+}
 
 
 @pytest.fixture
@@ -28,7 +37,7 @@ def follow(run_config, monkeypatch, tmp_path):
         ]
         for module, *words in (line[2:] for line in lines if line[:2] == ["python", "-m"]):
             if module == "monai.bundle":
-                config = ROOT / words[2]
+                config = Path(words[2]) if words[2].startswith("work/") else ROOT / words[2]
                 outcome = run_config(config, *words[3:], *_small_flags(config))
                 assert outcome.status == 0, outcome.stderr
             else:
@@ -79,3 +88,14 @@ def test_the_methods_researchers_tutorial(follow):
     work = follow("docs/tutorials/rawdata.md") / "work"
     assert len(list(work.glob("located/*/lesion_mask.nii.gz"))) == 1
     assert "nothing that the image lacks" in (work / "raw_study/report.html").read_text()
+
+
+def test_a_sixth_bundle_needs_only_a_network_and_configs(follow):
+    work = follow("docs/adding-a-bundle.md") / "work"
+    (path,) = work.glob("direct_maps/*/bone.nii.gz")
+    written = nibabel.load(path).get_fdata()
+    del sys.modules["scripts"], sys.modules["scripts.network"]
+    (logged,) = mlflow.search_runs(experiment_names=["direct_fractions"]).run_id
+    model = mlflow.pyfunc.load_model(f"runs:/{logged}/model")
+    found = model.predict({"image": work / "scans/torso.nii.gz"})["bone"]
+    np.testing.assert_allclose(np.squeeze(found), written, atol=1e-4)

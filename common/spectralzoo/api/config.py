@@ -1,6 +1,7 @@
 """A bundle's ``inference.json``, built without a command line."""
 
 import logging
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +32,8 @@ class Config(ConfigWorkflow):
             str(root / "configs/inference.json"), logging_file=False, workflow_type="infer"
         )
         self.root, self.flags = root, flags
+        if (root / "scripts").is_dir():  # As MONAI does before it runs a config.
+            sys.path.insert(1, str(root))
         for name in flags:
             if name in _FOR_FILES:
                 raise InputError(f"{name} is for the command; call the model with an image.")

@@ -19,7 +19,13 @@ from spectralzoo.workflows.tracking.run import Run
 PICTURES = "pictures"
 
 _LOADER = "spectralzoo.mlflow_model"
-_WHOLE_FILES = ("LICENSE", "docs/README.md", "configs/logging.conf", "models/**/*.pt")
+_WHOLE_FILES = (
+    "LICENSE",
+    "docs/README.md",
+    "configs/logging.conf",
+    "models/**/*.pt",
+    "scripts/**/*.py",
+)
 
 
 def log_report(

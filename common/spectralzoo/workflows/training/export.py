@@ -86,7 +86,7 @@ class BundleExport:
         for folder in ("models", "docs"):
             (bundle / folder).mkdir(parents=True)
         # Sub-folders of models/ hold weights that this training leaves as they are.
-        for pattern in ("LICENSE", "configs/**/*.*", "models/*/*.pt"):
+        for pattern in ("LICENSE", "configs/**/*.*", "scripts/**/*.py", "models/*/*.pt"):
             for path in self.source.glob(pattern):
                 copy = bundle / path.relative_to(self.source)
                 copy.parent.mkdir(parents=True, exist_ok=True)
