@@ -88,7 +88,8 @@ def test_a_later_run_redoes_only_what_changed(run_config, cohort, tmp_path):
     write_torso_scan(cohort / "p2/CT.nii.gz", 2, size=48, seed=9)
     assert redone() == ["p2"]
     assert redone(kvp=100) == ["p1", "p2", "p3"]
-    torch.save({name: 0.5 * value for name, value in torch.load(weights).items()}, weights)
+    state = torch.load(weights)
+    torch.save({k: 0.5 * v if v.is_floating_point() else v for k, v in state.items()}, weights)
     assert redone(kvp=100, weights=weights) == ["p1", "p2", "p3"]
 
 

@@ -25,7 +25,8 @@ def evaluate(run_config, tmp_path):
 
 def disc(scan, column, row, index):
     """A row of the table for one pixel and its four neighbours."""
-    return f"{scan},<{scan}>,{column * PIXEL_MM},{row * PIXEL_MM},{5 * index + 1},{1.1 * PIXEL_MM}"
+    x_mm, y_mm = (column - 23.5) * PIXEL_MM, (row - 23.5) * PIXEL_MM
+    return f"{scan},<{scan}>,{x_mm},{y_mm},{5 * index + 1},{1.1 * PIXEL_MM}"
 
 
 def read_regions(tmp_path):

@@ -182,6 +182,6 @@ def test_the_generator_reaches_the_papers_scores_and_halves_the_lookups_error(ru
 )
 def test_evaluate_measures_regions_of_a_scan(run_config, torso, tmp_path, name, column):
     rois = tmp_path / "rois.csv"
-    rois.write_text("tissue,x_mm,y_mm,z_mm,radius_mm\noutside,20,20,5,15\n")
+    rois.write_text("tissue,x_mm,y_mm,z_mm,radius_mm\noutside,-185,-185,5,15\n")
     means = scores(run_config, tmp_path / "out", name, input=torso, rois=rois)["tissues"]["outside"]
     assert means[column] == pytest.approx({"air": 1, "low": -1000}[column], rel=0.02)

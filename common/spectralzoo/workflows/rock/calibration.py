@@ -34,7 +34,10 @@ def _regions(core: Core, rows: Sequence[Row]) -> Iterator[tuple[Row, Values]]:
     indices = sorted(by_slice)
     for index, image in zip(indices, core.slices(indices), strict=True):
         for row in by_slice[index]:
-            yield row, image[:, _disc(row, *core.shape[1:])].astype(np.float64)
+            values = image[:, _disc(row, *core.shape[1:])].astype(np.float64)
+            # Exports pad the reconstructed field with zeros, which are not the air's grey value.
+            is_measured = values.any(axis=0)
+            yield row, values[:, is_measured] if is_measured.any() else values
 
 
 def _disc(row: Row, rows: int, columns: int) -> NDArray[np.bool_]:
