@@ -19,6 +19,7 @@ from tests.io.synthetic import assert_true_to_position, ct_series, enhanced, sav
         {"RescaleType": "HU"},
         {"RescaleType": "US"},
         {"RescaleType": "US", "ImageType": ["DERIVED", "SECONDARY"]},  # As ITK writes CT.
+        {"RescaleType": "US", "ImageType": ["DERIVED", "PRIMARY", "AXIAL", "CT_SOM5 MPR"]},
         {"RescaleIntercept": None, "intercept": 0},
         {"SOPClassUID": uid.SecondaryCaptureImageStorage},
     ],
@@ -37,6 +38,8 @@ def test_unusual_ct_is_read(tmp_path, tags):
         ({"RescaleType": "MGML"}, "RescaleType MGML, not Hounsfield units"),
         ({"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "EFF_ATOMIC_NUM"]}, "EFF_ATOMIC_NUM, not"),
         ({"RescaleType": "US", "ImageType": ["DERIVED", "SECONDARY", "IODINE"]}, "Type US, not"),
+        ({"RescaleType": "HU_MOD"}, "RescaleType HU_MOD, not Hounsfield units"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "MAT_MODIFIED"]}, "MAT_MODIFIED, not"),
         ({"PixelSpacing": None}, r"000\.dcm: has no usable PixelSpacing"),
         ({"PixelSpacing": [0, 0]}, "voxel size or orientation is zero"),
         ({"ImagePositionPatient": None}, r"000\.dcm: has no usable ImagePositionPatient"),
@@ -50,6 +53,24 @@ def test_unusual_ct_is_read(tmp_path, tags):
 def test_what_is_not_placeable_ct_in_hu_is_refused(tmp_path, tags, message):
     with pytest.raises(InputError, match=message):
         open_scan(save(tmp_path, ct_series(**tags)))
+
+
+def test_a_file_may_start_with_its_meta_header(tmp_path):
+    for path in save(tmp_path, ct_series()).iterdir():
+        path.write_bytes(path.read_bytes()[132:])
+    assert_true_to_position(open_scan(tmp_path))
+
+
+@pytest.mark.parametrize("maps_first", [True, False])
+def test_only_the_frames_in_hu_are_read(tmp_path, maps_first):
+    images, maps = ct_series(), ct_series(offset=500)
+    dataset = enhanced(maps + images if maps_first else images + maps)
+    for index, frame in enumerate(dataset.PerFrameFunctionalGroupsSequence):
+        is_map = (index < 4) == maps_first
+        frame.PixelValueTransformationSequence[0].RescaleType = "MGML" if is_map else "HU"
+    scan = open_scan(save(tmp_path, [dataset]))
+    assert scan.shape == (4, 6, 8)
+    assert_true_to_position(scan)
 
 
 def test_one_image_without_its_intercept_is_named(tmp_path):

@@ -5,7 +5,7 @@ import os
 import re
 import struct
 import warnings
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,7 +17,7 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.multival import MultiValue
 
-from spectralzoo.io.dicom.energy import stated_energy
+from spectralzoo.io.dicom.energy import Lookup, stated_energy
 from spectralzoo.io.errors import InputError, reading, truncated
 from spectralzoo.io.limits import check_shape
 from spectralzoo.io.volume_headers import PRODUCER
@@ -29,11 +29,18 @@ _CT_CLASSES = {
     "1.2.840.10008.5.1.4.1.1.2.2",  # Legacy Converted Enhanced CT Image
 }
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+_META_STARTS = (b"\x02\0\0\0UL", b"\x02\0\x01\0OB")
 
 #: Values of ImageType that mark a spectral result other than HU (PS3.3 C.8.2.1.1.1, and vendors).
-_NOT_HU = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_SPECIFIC", "MAT_FRACTIONAL", "VALUE_BASED"}
+_NOT_HU = {
+    *("EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "VALUE_BASED"),
+    *("MAT_SPECIFIC", "MAT_FRACTIONAL", "MAT_MODIFIED"),
+}
 #: Values of ImageType that say nothing of what the pixels measure.
-_PLAIN = {"", "DERIVED", "PRIMARY", "SECONDARY", "AXIAL", "REFORMATTED", "MPR"}
+_PLAIN = {
+    *("", "DERIVED", "PRIMARY", "SECONDARY", "AXIAL", "REFORMATTED", "MPR"),
+    *("HELIX", "CT_SOM5 SPI", "CT_SOM5 MPR"),
+}
 _NOT_SLICES = {
     "LOCALIZER": "localizer",
     "SCREEN SAVE": "screen capture",
@@ -49,9 +56,7 @@ _FUNCTIONAL_GROUPS = {
     "RescaleSlope": "PixelValueTransformationSequence",
     "RescaleIntercept": "PixelValueTransformationSequence",
     "RescaleType": "PixelValueTransformationSequence",
-    "KVP": "CTXRayDetailsSequence",
-    "FilterType": "CTXRayDetailsSequence",
-    "FilterMaterial": "CTXRayDetailsSequence",
+    "EnergyWeightingFactor": "CTXRayDetailsSequence",
     "FrameType": "CTImageFrameTypeSequence",
     "ConvolutionKernel": "CTReconstructionSequence",
     "FrameAcquisitionNumber": "FrameContentSequence",
@@ -59,7 +64,11 @@ _FUNCTIONAL_GROUPS = {
     "StackID": "FrameContentSequence",
 }
 
-Lookup = Callable[[str], Any]
+#: Where a Legacy Converted file keeps what has no functional group there, such as KVP.
+_UNASSIGNED = (
+    "UnassignedPerFrameConvertedAttributesSequence",
+    "UnassignedSharedConvertedAttributesSequence",
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -146,10 +155,16 @@ def read_header(path: Path) -> Header:
             if "BitsAllocated" not in dataset and _may_be_ct(dataset):
                 raise truncated(path)
             lookups = _lookups(dataset, path)
-            if reason := _reason_to_skip(dataset, lookups[0]):
-                return Header(path, series_uid, series_number, skipped=reason)
+            # One multi-energy file may hold images in HU beside maps in other units.
+            reasons = [_reason_to_skip(dataset, get) for get in lookups]
+            if all(reasons):
+                return Header(path, series_uid, series_number, skipped=reasons[0])
             source = _describe_file(dataset, file, path, len(lookups))
-            frames = tuple(_frame(source, index, get) for index, get in enumerate(lookups))
+            frames = tuple(
+                _frame(source, index, get, stated_energy(get, dataset))
+                for index, get in enumerate(lookups)
+                if not reasons[index]
+            )
             return Header(path, series_uid, series_number, frames)
     except InputError as error:
         return Header(path, series_uid, series_number, problem=str(error))
@@ -163,8 +178,9 @@ def _was_dicom(path: Path, start: bytes) -> bool:
 
 
 def _starts_like_dicom(start: bytes) -> bool:
-    # Some archives store the bare data set, which opens with a low element of group 0008.
-    return start[128:] == b"DICM" or (len(start) == 132 and start[:2] + start[3:4] == b"\x08\0\0")
+    # Some archives drop the preamble, so that a low element of group 0002 or 0008 comes first.
+    is_bare = len(start) == 132 and start[:2] + start[3:4] == b"\x08\0\0"
+    return start[128:] == b"DICM" or is_bare or start.startswith(_META_STARTS)
 
 
 def _may_be_ct(dataset: Dataset) -> bool:
@@ -192,7 +208,7 @@ def _reason_to_skip(dataset: Dataset, get: Lookup) -> str | None:
     unit = str(get("RescaleType") or "").strip().upper()
     # US means unspecified. ITK puts it on all CT, but a result that names its kind means it.
     is_plain = "DERIVED" not in image_type or image_type <= _PLAIN
-    in_hu = unit in ("", "HU") or unit.startswith(("HU_", "HOUNSFIELD"))
+    in_hu = unit in ("", "HU") or (unit.startswith(("HU_", "HOUNSFIELD")) and unit != "HU_MOD")
     if not in_hu and not (unit == "US" and is_plain):
         return f"RescaleType {unit}, not Hounsfield units (HU)"
     if kinds := image_type & _NOT_HU:
@@ -207,6 +223,8 @@ def _lookups(dataset: Dataset, path: Path) -> list[Lookup]:
     shared = list(dataset.get("SharedFunctionalGroupsSequence") or ())
 
     def lookup(groups: list[Dataset]) -> Lookup:
+        groups += [item for g in groups for name in _UNASSIGNED for item in g.get(name) or ()]
+
         def get(keyword: str) -> Any:
             for group in groups if keyword in _FUNCTIONAL_GROUPS else ():
                 items = group.get(_FUNCTIONAL_GROUPS[keyword])
@@ -293,7 +311,7 @@ def fragments(file: BinaryIO, start: int, path: Path) -> list[tuple[int, int]]:
     raise truncated(path)
 
 
-def _frame(file: DicomFile, index: int, get: Lookup) -> Frame:
+def _frame(file: DicomFile, index: int, get: Lookup, energy: Energy | None) -> Frame:
     def unusable(keyword: str) -> InputError:
         return InputError(f"{file.path}: has no usable {keyword}; export the series again with it.")
 
@@ -332,7 +350,7 @@ def _frame(file: DicomFile, index: int, get: Lookup) -> Frame:
         slope=slope,
         intercept=intercept,
         states_intercept=get("RescaleIntercept") not in (None, ""),
-        energy=_shared(stated_energy(get)),
+        energy=_shared(energy),
         is_derived="DERIVED" in image_type,
         acquisition=acquisition,
         instance=index if file.is_multiframe else _positive(get("InstanceNumber")),
