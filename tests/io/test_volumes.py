@@ -1,5 +1,6 @@
 """NIfTI, NRRD and MHA input."""
 
+import gzip
 import tracemalloc
 from itertools import permutations, product
 
@@ -92,6 +93,44 @@ def test_forms_of_nifti(tmp_path, form):
     scan = open_scan(tmp_path / "ct.nii")
     assert scan.shape == (1 if form == "2D" else 4, 6, 8)
     assert_true_to_position(scan)
+
+
+PLAIN = np.arange(-1000, 920, 10, dtype="<i2").tobytes()
+GZIPPED = gzip.compress(PLAIN)
+MHD = "NDims = 3\nDimSize = 8 6 4\nElementType = MET_SHORT\n{}\nElementDataFile = ct.raw\n"
+SPACING = "ElementSpacing = 0.8 0.5 2.5\n"
+NHDR = (
+    "NRRD0004\ntype: short\ndimension: 3\nsizes: 8 6 4\nspacings: 0.8 0.5 2.5\n"
+    "endian: little\nencoding: raw\nbyte skip: -1\ndata file: ct.raw\n\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "data"),
+    [
+        ("ct.mhd", MHD.format("ElementSize = 0.8 0.5 2.5"), PLAIN),
+        ("ct.mhd", MHD.format(SPACING + "ElementSize = 1 1 1"), PLAIN),
+        ("ct.mhd", MHD.format(SPACING + "HeaderSize = -1"), b"a prefix" + PLAIN),
+        (
+            "ct.mhd",
+            MHD.format(f"{SPACING}CompressedData = True\nCompressedDataSize = {len(GZIPPED)}"),
+            GZIPPED,
+        ),
+        ("ct.nhdr", NHDR, b"a prefix" + PLAIN),
+    ],
+    ids=["size", "spacing and size", "mhd at the end", "gzip", "nhdr at the end"],
+)
+def test_a_header_beside_its_voxels_is_read_as_by_itk(tmp_path, name, header, data):
+    (path := tmp_path / name).write_text(header)
+    (tmp_path / "ct.raw").write_bytes(data)
+    scan, image = open_scan(path), itk.imread(path)
+    np.testing.assert_array_equal(scan.read(), itk.array_from_image(image))
+    np.testing.assert_allclose(scan.stored.steps_mm[::-1], image.GetSpacing())
+    assert "no orientation" in scan.notes[0]
+
+    (tmp_path / "ct.raw").write_bytes(data[:100])
+    with pytest.raises(InputError, match=r"ct\.raw"):
+        open_scan(path)
 
 
 def test_a_nrrd_with_spacings_alone_says_so(tmp_path):

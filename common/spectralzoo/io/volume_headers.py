@@ -21,6 +21,8 @@ from spectralzoo.io.geometry import NO_THICKNESS, RAS_TO_LPS, Grid, Shape
 #: Starts the description of each NIfTI file we write, and is our DICOM files' manufacturer.
 PRODUCER = "spectralzoo"
 
+AT_END = -1
+
 _NO_ORIENTATION = "The file states no orientation; it is read as axial."
 _NIFTI_UNIT_MM = {"meter": 1000.0, "micron": 0.001}
 _NRRD_SPACE_TO_LPS = {
@@ -49,7 +51,8 @@ class VolumeHeader:
     """Where a volume's voxels lie, in the patient and in `data_path`.
 
     The voxel stream starts at byte `offset`. Once it is inflated, `skip` more bytes come before
-    the first voxel, whose value in HU is `slope * stored + intercept`.
+    the first voxel, whose value in HU is `slope * stored + intercept`. A `skip` of `AT_END` says
+    that the voxels are the file's last bytes.
     """
 
     grid: Grid
@@ -113,7 +116,8 @@ def _read_nrrd(path: Path) -> VolumeHeader:
         end_of_header = file.tell()
     detached = fields.get("data file", fields.get("datafile"))
     skip = fields.get("byte skip", fields.get("byteskip", 0))
-    if fields["encoding"] not in ("raw", "gzip", "gz") or skip < 0 or fields.get("line skip"):
+    is_placed = skip >= 0 or (skip == AT_END and fields["encoding"] == "raw")
+    if fields["encoding"] not in ("raw", "gzip", "gz") or not is_placed or fields.get("line skip"):
         raise _rare_form(path, f"encoding {fields['encoding']}, or skipped lines")
     oriented = "space directions" in fields
     if not oriented and "spacings" not in fields:
@@ -167,13 +171,15 @@ def _read_mha(path: Path) -> VolumeHeader:
 
     data_file = fields["ElementDataFile"]
     header_size = int(fields.get("HeaderSize", 0))
-    if not is_true("BinaryData", "True") or data_file.startswith("LIST") or header_size < 0:
+    is_placed = header_size >= 0 or (header_size == AT_END and not is_true("CompressedData"))
+    if not is_true("BinaryData", "True") or data_file.startswith("LIST") or not is_placed:
         raise _rare_form(path, "voxels as text, in a list of files, or at no stated offset")
-    if "ElementSpacing" not in fields:
+    spacing = "ElementSpacing" if "ElementSpacing" in fields else "ElementSize"  # As in ITK.
+    if spacing not in fields:
         raise InputError(f"{path}: the header has no ElementSpacing; save it with its geometry.")
     sizes = [int(size) for size in fields["DimSize"].split()]
     axes = len(sizes)
-    steps = numbers("TransformMatrix", np.eye(axes)) * numbers("ElementSpacing", np.ones((axes, 1)))
+    steps = numbers("TransformMatrix", np.eye(axes)) * numbers(spacing, np.ones((axes, 1)))
     channels = int(fields.get("ElementNumberOfChannels", 1))
     shape = _three_axes([*sizes, *[1] * (3 - axes), channels], path)
     byte_order = ">" if is_true("BinaryDataByteOrderMSB") else "<"
@@ -182,9 +188,11 @@ def _read_mha(path: Path) -> VolumeHeader:
         grid=Grid.from_fastest_first(shape, _affine(steps, numbers("Offset", np.zeros(axes)))),
         dtype=np.dtype(byte_order + _MHA_TYPES[fields["ElementType"]]),
         data_path=path if is_local else path.parent / data_file,
-        offset=header_size or (end_of_header if is_local else 0),
+        offset=max(header_size, 0) or (end_of_header if is_local else 0),
+        skip=min(header_size, 0),
         compression="zlib" if is_true("CompressedData") else None,
-        notes=(NO_THICKNESS,) if axes == 2 else (),
+        notes=(_NO_ORIENTATION,) * ("TransformMatrix" not in fields)
+        + (NO_THICKNESS,) * (axes == 2),
     )
 
 

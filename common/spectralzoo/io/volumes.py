@@ -1,5 +1,7 @@
 """Scans from NIfTI, NRRD and MHA files, streamed plane by plane."""
 
+import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,7 +14,7 @@ from spectralzoo.io.errors import InputError, reading, truncated
 from spectralzoo.io.geometry import Grid, Voxels
 from spectralzoo.io.hounsfield import check_hounsfield, thin_out
 from spectralzoo.io.scan import Scan
-from spectralzoo.io.volume_headers import VolumeHeader, read_volume_header
+from spectralzoo.io.volume_headers import AT_END, VolumeHeader, read_volume_header
 
 
 def open_volume(path: Path) -> Scan:
@@ -73,12 +75,20 @@ def _voxel_stream(file: BinaryIO, header: VolumeHeader) -> Callable[[int], bytes
     """A `read` function that stands at the first voxel."""
     file.seek(header.offset)
     if header.compression == "zlib":
-        return _ZlibReader(file).read
-    if header.compression == "gzip":
+        is_gzip = file.read(2) == b"\x1f\x8b"  # ITK takes either wrapper.
+        file.seek(header.offset)
+        if not is_gzip:
+            return _ZlibReader(file).read
+    if header.compression:
         inflated = igzip.IGzipFile(fileobj=file)
         inflated.seek(header.skip)
         return inflated.read
-    file.seek(header.offset + header.skip)
+    start = header.offset + header.skip
+    if header.skip == AT_END:
+        start = file.seek(0, os.SEEK_END) - math.prod(header.grid.shape) * header.dtype.itemsize
+        if start < header.offset:
+            raise EOFError
+    file.seek(start)
     return file.read
 
 
