@@ -1,5 +1,5 @@
 # The MMDX paper's basis for pneumonia. It gives no values for fibrous tissue, which here is the
-# connective tissue of Woodard and White (Br J Radiol 59:1209, 1986).
+# tissue of 80 to 120 HU in Schneider et al. (Phys Med Biol 45:459, 2000), at the density of 100 HU.
 name: pneumonia
 materials:
   air: {formula: N2, density_g_ml: 1.0e-9}
