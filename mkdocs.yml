@@ -9,18 +9,43 @@ theme:
 
 nav:
   - index.md
-  - commands.md
-  - scans.md
-  - tables.md
-  - cohorts.md
-  - outputs.md
-  - dicom-output.md
-  - training.md
-  - method.md
-  - speed.md
+  - install.md
+  - Tutorials:
+      - tutorials/cohort.md
+      - tutorials/physicist.md
+      - tutorials/rock.md
+      - tutorials/rawdata.md
+  - Reference:
+      - commands.md
+      - scans.md
+      - tables.md
+      - cohorts.md
+      - outputs.md
+      - dicom-output.md
+  - Jobs:
+      - pairs.md
+      - bases.md
+      - sandstone.md
+      - diagnosis.md
+      - rawdata.md
+  - Training:
+      - training.md
+      - long-training.md
+      - mlflow.md
+  - Building on it:
+      - python.md
+      - monai-label.md
+      - adding-a-bundle.md
+  - Evidence:
+      - method.md
+      - breast.md
+      - speed.md
   - Model cards:
-      - mmdx_decomposition: cards/mmdx_decomposition.md
-      - dect_generation: cards/dect_generation.md
+      - cards/mmdx_decomposition.md
+      - cards/dect_generation.md
+      - cards/sandstone_decomposition.md
+      - cards/downstream_diagnosis.md
+      - cards/rawdata_nodule_classification.md
 
 markdown_extensions:
   - pymdownx.highlight

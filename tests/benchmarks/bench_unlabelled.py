@@ -20,7 +20,7 @@ def main(weights):
         print_row("Shipped weights, untouched", *_scores(folder, weights))
         for start, flags in [
             ("scratch", []),
-            ("the shipped weights", ["--weights", weights, "--learning_rate", "0.0003"]),
+            ("the shipped weights", ["--weights", weights]),
         ]:
             command = [sys.executable, "-m", "monai.bundle", "run", "--max_steps", str(STEPS)]
             command += ["--config_file", BUNDLE / "configs/train.json", "--output_dir", folder]

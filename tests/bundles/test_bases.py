@@ -100,7 +100,7 @@ def test_a_trained_basis_is_its_bundles_default(run_config, torso, tmp_path):
 def test_training_without_labels_ends_above_its_pseudo_labels(run_config, tmp_path):
     write_scanner(tmp_path, patients=2)
     flags = {"input": tmp_path / "pairs", "basis": tmp_path / "basis.yaml", "output_dir": tmp_path}
-    flags |= {"weights": BUNDLE / "models/model.pt", "learning_rate": 0.0003, "patch_size": 64}
+    flags |= {"weights": BUNDLE / "models/model.pt", "patch_size": 64}
     assert run_config(TRAIN, max_steps=10, batch_size=2, **flags).status == 0
     ours, pseudo_labels = hidden_psnr(tmp_path, tmp_path / "bundle/models/model.pt", patients=1)
     assert ours >= pseudo_labels + 3

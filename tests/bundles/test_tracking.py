@@ -18,6 +18,7 @@ from monai.bundle import create_workflow
 from spectralzoo import api
 from spectralzoo.io.tables import read_table
 from spectralzoo.workflows.tracking.privacy import without_private_settings
+from spectralzoo.workflows.tracking.stores import chosen_uri
 from spectralzoo.workflows.training import run as run_module
 from tests.accuracy import rocks
 from tests.bundles import small
@@ -301,3 +302,17 @@ def test_a_store_that_goes_away_costs_neither_weights_nor_curves(
     curve = client.get_metric_history(run.info.run_id, "validation.mean.psnr")
     assert (run.info.status, sorted(point.step for point in curve)) == ("FINISHED", [1, 2, 3, 4])
     assert "model" in artifacts(client, run)
+
+
+def test_a_path_among_the_components_stays_out_too():
+    config = {
+        "imports": [],
+        "dataset_dir": "Zelda",
+        "own_table": "/data/Zelda.csv",
+        "run": ["$go()"],
+    }
+    assert "Zelda" not in str(without_private_settings(config))
+
+
+def test_the_flag_outranks_the_variable():
+    assert chosen_uri("sqlite:///mine.db") == "sqlite:///mine.db" != chosen_uri(None)

@@ -3,7 +3,7 @@ import pytest
 from spectralzoo.io.errors import InputError
 from spectralzoo.physics.bases import load_basis
 from spectralzoo.physics.energies import Energy
-from spectralzoo.transforms.energies import ResolveEnergiesd
+from spectralzoo.transforms.energies import ResolveEnergiesd, pair_energies
 
 
 def resolve(stated, flag):
@@ -34,3 +34,12 @@ def test_the_file_decides_then_the_flag_then_the_default(stated, flag, kvp, assu
 def test_an_impossible_voltage_is_refused_with_its_origin(stated, flag, named):
     with pytest.raises(InputError, match=named):
         resolve(stated, flag)
+
+
+@pytest.mark.parametrize(("low", "high"), [(100, 140), (90, 150), (70, 150)])
+def test_headers_that_may_have_left_out_a_tin_filter_need_the_flag(low, high):
+    plain, tin = (Energy(low), Energy(high)), (Energy(low), Energy(high, tin=True))
+    with pytest.raises(InputError, match=f"--energies {low}kVp,Sn{high}kVp or"):
+        pair_energies((), plain, "pair")
+    assert pair_energies(plain, plain, "pair") == plain
+    assert pair_energies(tin, plain, "pair") == pair_energies((), tin, "pair") == tin

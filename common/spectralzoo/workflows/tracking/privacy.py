@@ -18,7 +18,7 @@ _CHOICES = {
 # Settings that name a user's data, if only by one word.
 _OF_THE_DATA = {
     *("input", "input_high", "output_dir", "external", "anatomy", "labels", "cache", "rois"),
-    *("mask", "series", "subgroups", "readers"),
+    *("dataset_dir", "mask", "series", "subgroups", "readers"),
 }
 
 
@@ -34,17 +34,20 @@ def without_private_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """A config in which each path, or name of data, that a user has written is None."""
     private = [
         name
-        for name, value in _settings(config).items()
+        for name, value in _literals(config).items()
         if name in _OF_THE_DATA or (isinstance(value, str) and _is_path(value))
     ]
     return {**config, **dict.fromkeys(private)}
 
 
 def _settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    entries = takewhile(lambda entry: entry[0] != "imports", config.items())
+    return _literals(dict(takewhile(lambda entry: entry[0] != "imports", config.items())))
+
+
+def _literals(config: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
-        for name, value in entries
+        for name, value in config.items()
         if not (isinstance(value, dict) or str(value).startswith(("$", "@")) or "#" in name)
     }
 

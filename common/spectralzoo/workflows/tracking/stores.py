@@ -25,8 +25,8 @@ _SERVERS = ("http://", "https://", "databricks")
 
 
 def chosen_uri(stated: str | None) -> str | None:
-    """The store that the user has named, if any. As in MONAI, the variable wins over the flag."""
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or stated
+    """The store that the user has named, if any."""
+    uri = stated or os.environ.get("MLFLOW_TRACKING_URI")
     if uri and (uri.startswith("file:") or ("://" not in uri and uri != "databricks")):
         raise InputError(
             f"The tracking URI {uri} is a file store, which MLflow refuses; "
