@@ -115,12 +115,12 @@ def pair_energies(
         )
     if low.monoenergetic == high.monoenergetic and (low.value, low.tin) > (high.value, high.tin):
         raise InputError(f"{source}: the pair is swapped, {low} before {high}; put the low first.")
-    # Headers often leave a tin filter out, and without it iodine would read three quarters too high.
+    # Headers often leave a tin filter out, and iodine would then read three quarters too high.
     is_usually_tin = high.value == 150 or (high.value == 140 and low.value > 80)
     if not given and is_usually_tin and not (high.tin or high.monoenergetic):
         raise InputError(
-            f"{source}: the headers state {low} and {high}, which mostly has a tin filter, and name "
-            f"none; add --energies {low},Sn{high} or, if there was none, --energies {low},{high}."
+            f"{source}: the headers state {low} and {high}, but not whether there was a tin "
+            f"filter, as is usual; add --energies {low},Sn{high} or --energies {low},{high}."
         )
     return energies
 
