@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from spectralzoo.physics.bases import Basis
@@ -11,6 +13,20 @@ from spectralzoo.physics.noise import noise_level
 from spectralzoo.physics.pwls import pwls_tnv_l0
 
 LEAST_NOISE_HU = 2.0
+
+
+def non_local_means(
+    image: NDArray[np.floating], noise: NDArray[np.floating], strength: float
+) -> NDArray[np.floating]:
+    """Filter (channels, rows, columns) together, with a cut-off of `strength` times their noise."""
+    from skimage.restoration import denoise_nl_means
+
+    noise = noise[:, None, None]
+    whitened = (image / noise).astype(np.float64)
+    smooth = denoise_nl_means(
+        whitened, patch_size=3, patch_distance=7, h=strength, sigma=1, channel_axis=0
+    )
+    return smooth.reshape(image.shape).astype(noise.dtype) * noise
 
 
 class Baseline(nn.Module, ABC):
@@ -49,14 +65,9 @@ class DenoisedInversion(DirectInversion):
         self.strength = strength
 
     def decompose(self, pair: Tensor, pair_hu: Tensor) -> Tensor:
-        from skimage.restoration import denoise_nl_means
-
-        noise_hu = noise_level(pair).clamp(min=LEAST_NOISE_HU)[:, None, None]
-        whitened = (pair[0] / noise_hu).double().numpy(force=True)
-        smooth = denoise_nl_means(
-            whitened, patch_size=3, patch_distance=7, h=self.strength, sigma=1, channel_axis=0
-        )
-        return super().decompose(pair.new_tensor(smooth).view_as(pair) * noise_hu, pair_hu)
+        noise_hu = noise_level(pair).clamp(min=LEAST_NOISE_HU).numpy(force=True)
+        smooth = non_local_means(pair[0].numpy(force=True), noise_hu, self.strength)
+        return super().decompose(pair.new_tensor(smooth)[None], pair_hu)
 
 
 class Pwls(DenoisedInversion):

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spectralzoo.networks.baselines import non_local_means
 from spectralzoo.physics.least_squares import ConstrainedLeastSquares, noise_by_bin
 from spectralzoo.physics.minerals import BinBasis
 
@@ -32,12 +33,8 @@ class DenoisedInversion(Inversion):
         self.least_noise = 1e-4 * np.ptp(basis.values, axis=0)
 
     def forward(self, images: Tensor) -> Tensor:
-        smooth = np.stack([self._denoised(image) for image in images.numpy(force=True)])
-        return self.solve(torch.from_numpy(smooth).to(images))
-
-    def _denoised(self, image: np.ndarray) -> np.ndarray:
-        from skimage.restoration import denoise_nl_means
-
-        noise = np.maximum(noise_by_bin(image), self.least_noise)[:, None, None]
-        smooth = denoise_nl_means(image / noise, 3, 7, self.strength, sigma=1, channel_axis=0)
-        return smooth.reshape(image.shape) * noise
+        smooth = [
+            non_local_means(image, np.maximum(noise_by_bin(image), self.least_noise), self.strength)
+            for image in images.numpy(force=True)
+        ]
+        return self.solve(torch.from_numpy(np.stack(smooth)).to(images))

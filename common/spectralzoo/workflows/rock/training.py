@@ -1,10 +1,9 @@
 """What a mineral network trains on, and the HRNet that its loss needs first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +25,7 @@ from spectralzoo.simulation.rock.examples import (
 from spectralzoo.workflows.rock.labelled import labelled_slices
 from spectralzoo.workflows.rock.method import Method
 from spectralzoo.workflows.rock.simulated import SimulatedScans
-from spectralzoo.workflows.training.optimizer import Muon, learning_rate_factor
+from spectralzoo.workflows.training.optimizer import descend
 from spectralzoo.workflows.training.run import starting_point
 
 MOST_VALIDATION_SLICES = 16
@@ -83,22 +82,12 @@ def self_supervised_hrnet(
     images = torch.stack([example["image"] for example in islice(stream, _HRNET_PATCHES)])
     maps = Inversion(basis)(images).to(device)
     hrnet = HRNet(len(basis.materials)).to(device)
-    optimizer = Muon(hrnet.parameters(), _HRNET_RATE)
-    for step in range(steps):
-        for group in optimizer.param_groups:
-            group["lr"] = _HRNET_RATE * learning_rate_factor(step / steps)
+
+    def loss() -> Tensor:
         batch = maps[torch.randint(len(maps), (_HRNET_BATCH,))]
         with mixed_precision(device, precision):
             restored = hrnet(batch)
-        functional.huber_loss(restored.float(), batch).backward()
-        optimizer.step()
-        optimizer.zero_grad()
+        return functional.huber_loss(restored.float(), batch)
+
+    descend(hrnet, (loss() for _ in range(steps)), steps, _HRNET_RATE)
     return hrnet
-
-
-def prepare_examples(
-    batch: Mapping[str, Tensor], device: str | torch.device, non_blocking: bool = False, **_: Any
-) -> tuple[Tensor, dict[str, Tensor]]:
-    """For MONAI's engines: the image is the input, and the whole example the label."""
-    example = {key: value.to(device, non_blocking=non_blocking) for key, value in batch.items()}
-    return example["image"], example

@@ -40,7 +40,7 @@ def stream_loader(
 
 
 class PrepareExamples(PrepareBatch):
-    """Feed a network an example's ``pair``, or its ``scan`` with the voltage and pixel size.
+    """Feed a network an example's `key`; a ``scan`` comes with its voltage and pixel size.
 
     Args:
         pair_hu: The materials in the examples' pairs, (materials, 2), for a decomposition.
@@ -57,12 +57,13 @@ class PrepareExamples(PrepareBatch):
         non_blocking: bool = False,
         **kwargs: Any,
     ) -> tuple[Tensor, dict[str, Tensor], tuple[Any, ...], dict[str, Any]]:
-        pixel_mm = float(batchdata["pixel_mm"][0])
         batch = {
             key: value.to(device, non_blocking=non_blocking) for key, value in batchdata.items()
         }
-        extra = (batch["low_weight"], (pixel_mm, pixel_mm)) if self.key == "scan" else ()
-        return batch[self.key], batch, extra, self.options
+        if self.key != "scan":
+            return batch[self.key], batch, (), self.options
+        pixel_mm = float(batchdata["pixel_mm"][0])
+        return batch["scan"], batch, (batch["low_weight"], (pixel_mm, pixel_mm)), self.options
 
 
 class EstimateInferer(MixedPrecisionInferer):

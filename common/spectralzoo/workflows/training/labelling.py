@@ -23,7 +23,7 @@ from spectralzoo.networks.windows import WINDOW_COUNT, hu_windows
 from spectralzoo.physics.bases import load_basis
 from spectralzoo.simulation.anatomy import Anatomy
 from spectralzoo.simulation.examples import GeneratorExamples
-from spectralzoo.workflows.training.optimizer import Muon, learning_rate_factor
+from spectralzoo.workflows.training.optimizer import descend
 
 PIXEL_MM = 2.0
 ROUND_SHARES = (0.55, 0.45)
@@ -65,18 +65,13 @@ def complete_labels(
 def _fit(
     labeller: nn.Module, examples: GeneratorExamples, steps: int, device: torch.device
 ) -> None:
-    optimizer = Muon(labeller.parameters(), lr=5e-3)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: learning_rate_factor(step / steps)
-    )
-    labeller.train()
-    batches = islice(DataLoader(examples, batch_size=10), steps)
-    for batch in tqdm(batches, total=steps, desc="Training the labeller", unit="step"):
+    def loss(batch: dict[str, Tensor]) -> Tensor:
         batch = {key: value.to(device) for key, value in batch.items()}
-        optimizer.zero_grad()
-        context_loss(_logits(labeller, batch["scan"]), batch).backward()
-        optimizer.step()
-        schedule.step()
+        return context_loss(_logits(labeller, batch["scan"]), batch)
+
+    batches = islice(DataLoader(examples, batch_size=10), steps)
+    shown = tqdm(batches, total=steps, desc="Training the labeller", unit="step")
+    descend(labeller, map(loss, shown), steps, learning_rate=5e-3)
 
 
 def _logits(labeller: nn.Module, hu: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class Muon(torch.optim.AdamW):
@@ -75,3 +75,15 @@ def learning_rate_factor(progress: float) -> float:
 def cosine_factor(progress: float) -> float:
     """The MMDX paper's cosine annealing, down to a hundredth."""
     return 0.01 + 0.99 * (1 + math.cos(math.pi * progress)) / 2
+
+
+def descend(network: nn.Module, losses: Iterable[Tensor], steps: int, learning_rate: float) -> None:
+    """Train a helper network, with no validation. `losses` computes each of `steps` when asked."""
+    optimizer = Muon(network.parameters(), learning_rate)
+    network.train()
+    for step, loss in enumerate(losses):
+        for group in optimizer.param_groups:
+            group["lr"] = learning_rate * learning_rate_factor(step / steps)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
