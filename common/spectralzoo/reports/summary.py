@@ -1,12 +1,12 @@
 """JSON results, such as a case's ``summary.json``. In their keys a dot means a nested object."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from spectralzoo import __version__
+from spectralzoo.io.files import file_sha256
 
 FORMAT_VERSION = 1
 
@@ -20,7 +20,7 @@ def provenance(metadata: Mapping[str, Any], weights: str | Path | None) -> dict[
         "bundle.version": metadata["version"],
     }
     if weights is not None:
-        entries["weights_sha256"] = hashlib.sha256(Path(weights).read_bytes()).hexdigest()
+        entries["weights_sha256"] = file_sha256(Path(weights))
     return entries
 
 

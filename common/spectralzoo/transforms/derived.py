@@ -11,6 +11,7 @@ from monai.transforms import Transform
 from torch import Tensor
 
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.flags import listed
 from spectralzoo.physics import derived
 from spectralzoo.physics.bases import Basis
 from spectralzoo.physics.consistency import LOCAL_MEAN_SIGMA_PX
@@ -21,8 +22,7 @@ from spectralzoo.physics.tissue_model import mix
 
 def derived_names(flag: str | Sequence[str] | None, basis: Basis) -> list[str]:
     """The value of ``--derive``, which the command line may have split at its commas."""
-    words = flag if isinstance(flag, list | tuple) else str(flag or "").split(",")
-    names = list(dict.fromkeys(filter(None, (str(word).strip().lower() for word in words))))
+    names = listed([name.lower() for name in listed(flag)])
     for name in names:
         kev = re.fullmatch(r"vmi([1-9]\d+)", name)
         is_vmi = kev is not None and KEV_RANGE[0] <= int(kev[1]) <= KEV_RANGE[1]

@@ -5,7 +5,6 @@ what it was made from, and which files are ours. Replacing a case takes two rena
 after a kill between any two steps, the next claim of that case completes or undoes them.
 """
 
-import hashlib
 import itertools
 import json
 import logging
@@ -18,16 +17,11 @@ from typing import Any
 from filelock import FileLock
 
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.files import file_sha256, replacing
 
 RECORD = ".record.json"
 
 logger = logging.getLogger(__name__)
-
-
-def file_sha256(path: Path) -> str:
-    """A file's SHA-256, in hexadecimal."""
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 class CaseFolder:
@@ -137,17 +131,12 @@ class OutputStore:
     @contextmanager
     def publish(self, name: str) -> Iterator[Path]:
         """Yield a path to write, which then replaces the file `name` in one step."""
-        path, partial = self.root / name, self.root / f".partial.{name}"
-        with self._lock(name):
+        with self._lock(name), replacing(self.root / name) as partial:
             self.check_replaceable(name)
-            try:
-                yield partial
-                # Appended first, so that whichever version a kill leaves behind is known as ours.
-                with self._ledger(name).open("a", encoding="ascii") as ledger:
-                    ledger.write(f"\n{file_sha256(partial)}")
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
+            yield partial
+            # Appended first, so that whichever version a kill leaves behind is known as ours.
+            with self._ledger(name).open("a", encoding="ascii") as ledger:
+                ledger.write(f"\n{file_sha256(partial)}")
 
     def _lock(self, name: str) -> FileLock:
         self.root.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ from monai.engines import SupervisedEvaluator
 from spectralzoo.analysis.roc import best_threshold
 from spectralzoo.io.case_table import TEST, CaseTable, class_name
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.files import file_sha256
 from spectralzoo.reports.summary import provenance
 from spectralzoo.workflows import ranks
 from spectralzoo.workflows.classification.examples import (
@@ -34,7 +35,7 @@ from spectralzoo.workflows.classification.results import (
     write_report,
 )
 from spectralzoo.workflows.classification.splits import make_folds, with_validation
-from spectralzoo.workflows.store import OutputStore, file_sha256
+from spectralzoo.workflows.store import OutputStore
 from spectralzoo.workflows.tracking.artifacts import log_bundle
 from spectralzoo.workflows.tracking.run import Run, recording
 from spectralzoo.workflows.training.export import BundleExport

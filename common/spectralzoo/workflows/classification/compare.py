@@ -11,9 +11,9 @@ from spectralzoo.analysis.comparison import Predictions
 from spectralzoo.analysis.roc import Floats, best_threshold
 from spectralzoo.io.case_table import TEST, VALIDATION, CaseTable, listing, read_cases
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.flags import listed
 from spectralzoo.io.tables import column_name
 from spectralzoo.reports.summary import provenance
-from spectralzoo.workflows.classification.flags import listed
 from spectralzoo.workflows.classification.results import (
     REPORT,
     STATISTICS,

@@ -15,6 +15,7 @@ from spectralzoo.analysis.comparison import Predictions, compare_models
 from spectralzoo.io.case_table import CaseTable
 from spectralzoo.io.cases import digest, folder_name
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.files import file_sha256
 from spectralzoo.reports import charts, findings
 from spectralzoo.reports.sections import Section
 from spectralzoo.reports.summary import provenance, read_json, write_json
@@ -38,7 +39,7 @@ from spectralzoo.workflows.classification.results import (
 )
 from spectralzoo.workflows.classification.splits import make_folds
 from spectralzoo.workflows.inferer import load_weights
-from spectralzoo.workflows.store import OutputStore, file_sha256
+from spectralzoo.workflows.store import OutputStore
 from spectralzoo.workflows.tracking.artifacts import log_bundle
 from spectralzoo.workflows.tracking.run import Run, recording
 from spectralzoo.workflows.training.checkpoint import write_tensors

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from spectralzoo.analysis.comparison import RATES, compare_models, operating_point
 from spectralzoo.io.case_table import CaseTable, class_name, listing
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.flags import listed
 from spectralzoo.io.tables import column_name
 from spectralzoo.reports import charts, findings
 from spectralzoo.reports.sections import Section, TextTable
-from spectralzoo.workflows.classification.flags import listed
 from spectralzoo.workflows.classification.results import Results
 
 _MOST_GROUPS = 12

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from spectralzoo.io.errors import InputError
-from spectralzoo.workflows.classification.flags import listed
+from spectralzoo.io.flags import listed
 from spectralzoo.workflows.classification.study import Arm
 
 _PLAIN = {"without": None, "weights": None, "encoder": None, "encoder_mode": "probe"}

@@ -17,6 +17,7 @@ from spectralzoo.io.case_table import CaseTable
 from spectralzoo.io.cases import Case, digest, fingerprint
 from spectralzoo.io.discovery import find_cases, stated_kvp
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.files import file_sha256
 from spectralzoo.io.geometry import Voxels
 from spectralzoo.io.lesions import POSITION, lesion_position, locates_lesion
 from spectralzoo.io.masks import read_mask
@@ -25,7 +26,6 @@ from spectralzoo.io.tables import Row
 from spectralzoo.physics.energies import Energy
 from spectralzoo.transforms.views import lesion_view, whole_view
 from spectralzoo.workflows.decomposer import MaterialMapper, patient_basis
-from spectralzoo.workflows.store import file_sha256
 
 #: (slices, rows, columns) of a view, unless ``--size`` gives them.
 SIZES = {"lesion": (3, 32, 32), "whole": (24, 64, 64), "lungs": (24, 64, 64)}

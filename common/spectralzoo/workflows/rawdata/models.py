@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.flags import listed
 from spectralzoo.losses import ranking
 from spectralzoo.networks.classifiers.pooling import PooledClassifier
 from spectralzoo.networks.rawdata.backbones import BACKBONES, PRESETS
 from spectralzoo.networks.rawdata.ct_models import CT_MODELS
 from spectralzoo.networks.rawdata.fusion import ResidualFusion
 from spectralzoo.transforms.sinograms import PrepareInputsd
-from spectralzoo.workflows.classification.flags import listed
 from spectralzoo.workflows.classification.study import Arm
 from spectralzoo.workflows.inferer import load_weights
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from spectralzoo.io.basis_file import read_basis
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.flags import listed
 from spectralzoo.physics.least_squares import MAX_MATERIALS
 from spectralzoo.physics.minerals import MINERALS, PORE, VOID_NAMES, BinBasis, Bins, mineral
 
@@ -26,11 +27,10 @@ def trained_basis(minerals: str | Path | Sequence[str], bins_kev: object) -> Bin
                 "calibrate again with a region of pore or air."
             )
         return basis
-    listed = minerals if isinstance(minerals, list | tuple) else str(minerals).split(",")
-    names = [name for text in listed if (name := str(text).strip().casefold()) not in VOID_NAMES]
+    names = [name for text in listed(minerals) if (name := text.casefold()) not in VOID_NAMES]
     if not names or not MINERALS.keys() >= set(names):
         raise InputError(
-            f"'{','.join(map(str, listed))}' is neither a basis file nor a list of minerals "
+            f"'{','.join(listed(minerals))}' is neither a basis file nor a list of minerals "
             f"among {', '.join(MINERALS)}."
         )
     return BinBasis.tabulated({name: mineral(name) for name in names}, bins)

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from spectralzoo.io.anatomy import AnatomyScan, list_anatomy
 from spectralzoo.io.discovery import open_scan
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.files import replacing
 from spectralzoo.physics.filters import suppress_noise
 from spectralzoo.simulation.anatomy import Anatomy, Image, Mask
 from spectralzoo.simulation.skeleton_rules import label_skeleton
@@ -154,6 +155,5 @@ def _save_labels(path: Path, slices: Sequence[Anatomy]) -> None:
     masks = [
         torch.cat([anatomy.skeleton[0], anatomy.certainty[0]]).numpy() > 0.5 for anatomy in slices
     ]
-    partial = path.with_suffix(".partial.npz")
-    np.savez_compressed(partial, *masks)
-    partial.replace(path)
+    with replacing(path, unique=True) as partial:
+        np.savez_compressed(partial, *masks)

@@ -11,6 +11,7 @@ from typing import Any
 from torch import nn
 
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.files import replacing
 from spectralzoo.workflows.training.checkpoint import write_tensors
 
 TOKEN = "training"
@@ -63,18 +64,17 @@ class BundleExport:
         partial.rename(self.target)
 
     def _write(self, bundle: Path, facts: Mapping[str, Any]) -> None:
-        partial = bundle / ".partial"
         state = {key: value.cpu().contiguous() for key, value in self.network.state_dict().items()}
-        write_tensors(partial, state)
-        partial.replace(bundle / "models" / "model.pt")
-        partial.write_text(
+        with replacing(bundle / "models" / "model.pt") as partial:
+            write_tensors(partial, state)
+        card = (
             "# Retrained bundle\n\nThese weights come from this bundle's `train.json`. The figures "
             "published for the shipped weights do not apply to them. This is research software, "
             "not a medical device.\n\n| Setting or score | Value |\n|---|---|\n"
-            + "".join(f"{_row(name, value)}\n" for name, value in facts.items()),
-            encoding="utf-8",
+            + "".join(f"{_row(name, value)}\n" for name, value in facts.items())
         )
-        partial.replace(bundle / _CARD)
+        with replacing(bundle / _CARD) as partial:
+            partial.write_text(card, encoding="utf-8")
 
     def _set_aside_earlier_training(self) -> None:
         if self.target.exists():
