@@ -1,12 +1,16 @@
 import inspect
 import json
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 from monai.bundle import create_workflow
 
+from spectralzoo import api
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.flags import RANGES
+from spectralzoo.physics.helix import Helix
 from spectralzoo.workflows import command
 from spectralzoo.workflows.failures import root_cause
 from tests.conftest import ROOT
@@ -26,7 +30,8 @@ def config(tmp_path):
     """The example in the module's docstring, with a numeric setting and a component that fails."""
     text = inspect.getdoc(command)
     entries = json.loads(text[text.index("{") : text.rindex("}") + 1])
-    entries |= {"steps": 3, "part": {"_target_": f"{__name__}.fail", "kind": "input"}}
+    entries |= {"steps": 3, "seed": 0, "batch_size": "$@steps", "max_minutes": None}
+    entries |= {"part": {"_target_": f"{__name__}.fail", "kind": "input"}}
     folder = tmp_path / "bundle/configs"
     folder.mkdir(parents=True)
     for name in ("logging.conf", "metadata.json"):
@@ -53,6 +58,10 @@ def test_paths_arrive_as_typed(run_config, config, path):
         ("--input --output_dir b", "--input has no value"),
         ("--input my scan --output_dir b", "Unexpected argument scan"),
         ("--input a --output_dir b --steps many", "--steps takes a number"),
+        ("--input a --output_dir b --seed -1", "--seed is a whole number from 0 to"),
+        ("--input a --output_dir b --steps 2.5", "--batch_size is a whole number from 1 up"),
+        ("--input a --output_dir b --max_minutes 1e999", "--max_minutes is a number above 0"),
+        ("--input a --output_dir b --max_minutes", "--max_minutes is a number above 0"),
         ("--input a --output_dir b --device gpu", "--device gpu is not available"),
         ("--input a --output_dir b --run_id part", "scan.nii is broken"),
         ("--input a --output_dir b --run_id part --part#kind rights", "denied: 'out/case'"),
@@ -86,3 +95,26 @@ def test_python_callers_get_the_bundle_root_and_need_no_flags(config, monkeypatc
     monkeypatch.chdir(config.parent)
     workflow = create_workflow(config_file=Path(config.name), workflow_type="infer")
     assert workflow.bundle_root == config.parents[1]
+
+
+@pytest.mark.parametrize("flags", [{"batch_size": 0}, {"batch_size": None}, {"kvp": "high"}])
+def test_python_callers_meet_the_same_ranges(flags):
+    with pytest.raises(InputError, match=f"--{next(iter(flags))} is a"):
+        api.load("dect_generation", **flags)
+
+
+def test_every_number_that_a_bundle_takes_has_a_range():
+    # The scanner checks its own geometry, and a size has another form in each bundle.
+    checked_elsewhere = {field.name for field in fields(Helix)} | {"size"}
+    for path in ROOT.glob("bundles/*/configs/*.json"):
+        entries = json.loads(path.read_bytes())
+        numbers = {name for name, value in entries.items() if type(value) in (int, float)}
+        assert numbers - checked_elsewhere <= RANGES.keys(), path
+
+
+def test_a_config_without_a_network_takes_a_device(run_config, config):
+    entries = json.loads(config.read_bytes())
+    del entries["device"]
+    config.write_text(json.dumps(entries | {"run": ["$print(@input)"]}))
+    assert run_config(config, input="a", output_dir="b", device="cpu").status == 0
+    assert "not available" in run_config(config, input="a", output_dir="b", device="gpu").error

@@ -11,6 +11,7 @@ from monai.bundle import ConfigWorkflow
 
 from spectralzoo.io.bundles import find_bundle
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.flags import check_range
 from spectralzoo.workflows.classification.recipe import LOCATOR
 from spectralzoo.workflows.command import check_device, check_entry
 from spectralzoo.workflows.failures import describe
@@ -38,6 +39,8 @@ class Config(ConfigWorkflow):
             if name in _FOR_FILES:
                 raise InputError(f"{name} is for the command; call the model with an image.")
             check_entry(name, self.parser.get())
+            if flags[name] is None and self.parser.get(name) is not None:
+                check_range(name, None)  # `initialize` takes None for a setting that is left open.
         if "device" in flags:
             check_device(flags["device"])
         self.parser.locator = LOCATOR

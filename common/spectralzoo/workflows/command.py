@@ -38,6 +38,7 @@ from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser, ConfigWorkflow
 
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.flags import RANGES, check_range
 from spectralzoo.workflows import ranks
 from spectralzoo.workflows.allocator import keep_freed_memory
 from spectralzoo.workflows.failures import describe
@@ -45,7 +46,9 @@ from spectralzoo.workflows.tracking import flags as tracking_flags
 from spectralzoo.workflows.tracking.stores import chosen_uri
 
 _FLAG = re.compile(r"--?([A-Za-z_+][^=]*)(?:=(.*))?", re.DOTALL)
-_MONAI_FLAGS = {
+# Every command takes these, whether or not its config has a use for them.
+_COMMON_FLAGS = {
+    "device",
     *inspect.signature(monai.bundle.run).parameters,
     *inspect.signature(ConfigWorkflow).parameters,
     *tracking_flags.FLAGS,
@@ -55,21 +58,24 @@ _MONAI_FLAGS = {
 def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
     """Check the command line, and make every later `InputError` one line and exit status 2.
 
+    The ranges of the config's numbers are checked for a caller in Python too.
+
     Args:
         paths: Flags that reach the config as a `Path`, exactly as typed. ``bundle_root`` and
             ``output_dir`` always do.
         required: Flags that must have a value. ``output_dir`` always must.
     """
-    if (workflow := _workflow_if_any()) is not None:
-        tracking_flags.remove_monais_handlers(workflow.parser)
+    if (workflow := _workflow_if_any()) is None:
+        return
+    config = workflow.parser
+    tracking_flags.remove_monais_handlers(config)
     # The Python API has a subclass, which a command may use on its way.
-    if not _is_command_line() or type(_calling_workflow()) is not ConfigWorkflow:
+    if not _is_command_line() or type(workflow) is not ConfigWorkflow:
+        _check_ranges(config)
         return
     keep_freed_memory()
     sys.excepthook = _exit_in_one_line
     logging.captureWarnings(True)  # Into the log, which leaves stderr to that one line.
-    workflow = _calling_workflow()
-    config = workflow.parser
     flags = _typed_flags(sys.argv[1:])
     path_flags = {"bundle_root", "output_dir", *paths}
 
@@ -85,6 +91,7 @@ def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
             raise InputError(f"--{name} is missing; add --{name} PATH to the command.")
     if "device" in flags and not flags["device"].startswith("$"):
         check_device(config["device"])
+    _check_ranges(config)
     if "max_steps" in config:  # A training may prepare its data for long before it logs.
         chosen_uri(tracking_flags.stated(config.get(), "tracking_uri"))
     ranks.join()
@@ -190,10 +197,19 @@ def _defaults(flags: Mapping[str, str]) -> dict[str, Any]:
 
 def _check_flags(flags: Mapping[str, str], defaults: Mapping[str, Any]) -> None:
     for name, text in flags.items():
-        check_entry(name, [*defaults, *_MONAI_FLAGS])
+        check_entry(name, [*defaults, *_COMMON_FLAGS])
         is_number = type(DefaultParseValue(text)) in (int, float) or text.startswith(("$", "@"))
         if type(defaults.get(name)) in (int, float) and not is_number:
             raise InputError(f"--{name} takes a number, such as {defaults[name]}, not '{text}'.")
+
+
+def _check_ranges(config: ConfigParser) -> None:
+    for name in RANGES:
+        value = config.get().get(name)
+        if str(value).startswith(("$", "@", "%")):
+            value = config.get_parsed_content(name)
+        if value is not None:
+            check_range(name, value)
 
 
 def check_device(device: str) -> None:

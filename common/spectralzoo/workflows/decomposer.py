@@ -80,8 +80,6 @@ def with_method(
 
 def with_rescans(decomposer: MMDX, rescans: int | None) -> nn.Module:
     """For the breast phantom, the decomposer with so many rescans; otherwise itself."""
-    if rescans is not None and not (type(rescans) is int and rescans >= 0):
-        raise InputError(f"--rescans takes a whole number from 0 up, not '{rescans}'.")
     if decomposer.corrector is not None:
         return Rescanned(decomposer, RESCANS if rescans is None else rescans)
     if rescans:

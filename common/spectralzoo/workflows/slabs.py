@@ -55,8 +55,6 @@ class SlabDataset(IterableDataset):
         exclude: str | Path | None = None,
         high: str | Path | None = None,
     ) -> None:
-        if not isinstance(batch_size, int) or batch_size < 1:
-            raise InputError(f"--batch_size is a whole number of at least 1, not {batch_size}.")
         self.path = path
         self.transform = transform
         self.batch_size = batch_size

@@ -9,7 +9,6 @@ from monai.engines import SupervisedEvaluator
 
 from spectralzoo.analysis.roc import best_threshold
 from spectralzoo.io.case_table import TEST, CaseTable, class_name
-from spectralzoo.io.errors import InputError
 from spectralzoo.io.files import file_sha256
 from spectralzoo.reports.summary import provenance
 from spectralzoo.workflows import ranks
@@ -169,6 +168,4 @@ def _store(output_dir: str | Path, *names: str) -> OutputStore:
 
 def trained_model(evaluator: SupervisedEvaluator, threshold: float) -> Model:
     """The model of an ``inference.json``'s evaluator."""
-    if not 0 <= threshold <= 1:
-        raise InputError(f"--threshold is a probability from 0 to 1, not {threshold}.")
     return Model(evaluator, threshold)

@@ -125,8 +125,8 @@ def batches(
 
     Shuffled batches are all of one size, since a batch of one breaks batch normalisation.
     """
-    if not (type(batch_size) is int and batch_size > shuffle):
-        raise InputError(f"--batch_size is a whole number above {shuffle:d}, not '{batch_size}'.")
+    if shuffle and batch_size < 2:
+        raise InputError(f"--batch_size is a whole number above 1 in training, not '{batch_size}'.")
 
     def collate(examples: list[Batch]) -> Batch:
         batch = default_collate(examples)

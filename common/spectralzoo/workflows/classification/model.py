@@ -15,7 +15,6 @@ from spectralzoo.analysis import explanations, roc
 from spectralzoo.analysis.comparison import Predictions
 from spectralzoo.analysis.roc import Floats
 from spectralzoo.io.cases import digest
-from spectralzoo.io.errors import InputError
 from spectralzoo.workflows.classification.examples import Batch, Examples, batches
 from spectralzoo.workflows.classification.recipe import Recipe
 from spectralzoo.workflows.classification.splits import Fold
@@ -120,8 +119,6 @@ def classifier_training(
             weights. With None the last are kept: few validation cases would pick a lucky step.
         options: For `Training`.
     """
-    if epochs is not None and not (type(epochs) is int and epochs > 0):
-        raise InputError(f"--epochs is a whole number above 0, not '{epochs}'.")
     steps = default_steps if epochs is None else epochs * steps_per_epoch
     return Training(
         Budget(max_steps, max_minutes, steps),

@@ -23,10 +23,6 @@ class Fold:
 
 def make_folds(cases: CaseTable, folds: int, seed: int) -> list[Fold]:
     """One fold by the table's ``split`` or 70/10/20; or several, which test each case once."""
-    if not (type(folds) is int and folds >= 1):
-        raise InputError(f"--folds is a whole number from 1 up, not '{folds}'.")
-    if not (type(seed) is int and seed >= 0):
-        raise InputError(f"--seed is a whole number from 0 up, not '{seed}'.")
     everything = np.arange(len(cases))
     if cases.splits is not None:
         if folds > 1:

@@ -108,8 +108,6 @@ class ViewReader:
         self.size = _size(size, region)
         voxel_mm = VOXEL_MM if voxel_mm is None else voxel_mm
         self.voxel_mm = _triple("voxel_mm", voxel_mm, (int, float), "1,0.625,0.625")
-        if not 0.1 <= share <= 1:
-            raise InputError(f"--share is a number from 0.1 to 1, not {share}.")
         self.has_maps = images in ("mdi", "both")
         self.basis, self.decomposition, self.device = basis, Path(decomposition), device
         self._found: tuple[object, Case] | None = None

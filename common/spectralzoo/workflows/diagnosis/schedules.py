@@ -46,9 +46,4 @@ def schedule(name: str, **flags: Any) -> Schedule:
     """The schedule of this name, with the values of the flags that are not None."""
     if str(name) not in SCHEDULES:
         raise InputError(f"--schedule {name} is unknown; use one of {', '.join(SCHEDULES)}.")
-    chosen = replace(
-        SCHEDULES[name], **{k: value for k, value in flags.items() if value is not None}
-    )
-    if not (type(chosen.learning_rate) in (int, float) and chosen.learning_rate > 0):
-        raise InputError(f"--learning_rate takes a number above 0, not '{chosen.learning_rate}'.")
-    return chosen
+    return replace(SCHEDULES[name], **{k: value for k, value in flags.items() if value is not None})

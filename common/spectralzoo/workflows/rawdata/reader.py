@@ -24,7 +24,7 @@ from spectralzoo.physics.shadows import Lesion
 from spectralzoo.simulation.chest import set_into_chest
 from spectralzoo.simulation.rawdata import WATER_PER_MM, SimulatedRawData, helix_around
 from spectralzoo.workflows.rawdata import SIMULATED
-from spectralzoo.workflows.rawdata.simulate import attenuation_volume, check_inside, check_noise
+from spectralzoo.workflows.rawdata.simulate import attenuation_volume, check_inside
 
 _WIDEST_CROP_MM = 150.0
 _STAND_IN_MM = 10
@@ -38,8 +38,6 @@ def choose_window(name: str, size: Any, step_mm: float) -> Window:
     if name not in ("following", "reduction"):
         raise InputError(f"--window is following or reduction, not '{name}'.")
     window = FollowingCrop(step_mm=step_mm) if name == "following" else Reduction()
-    if step_mm <= 0:
-        raise InputError(f"--step_mm is a number above 0, not {step_mm}.")
     if size is None:
         return window
     if not isinstance(size, list | tuple) or [type(n) is int and n > 0 for n in size] != [True] * 3:
@@ -65,11 +63,6 @@ class RawDataReader:
     with_ct: bool
     ct_size: int
     ct_voxel_mm: float
-
-    def __post_init__(self) -> None:
-        check_noise(self.photons, 0)
-        if type(self.ct_size) is not int or self.ct_size < 8 or self.ct_voxel_mm <= 0:
-            raise InputError("--ct_size is a whole number from 8 up, and --ct_voxel_mm is above 0.")
 
     def key(self, row: Row) -> str:
         parts: list[object] = [__version__, self, [row.stated(column) for column in POSITION]]

@@ -23,7 +23,6 @@ from spectralzoo.workflows.rawdata import SIMULATED
 
 _VIEWS_AT_ONCE = 64
 _SLICES_AT_ONCE = 16
-_MOST_PHOTONS = 1e15
 
 
 def scanner(**settings: Any) -> Helix:
@@ -32,14 +31,6 @@ def scanner(**settings: Any) -> Helix:
         return Helix(**settings)
     except ValueError as error:
         raise InputError(f"--{error}.") from None
-
-
-def check_noise(photons: float, seed: int) -> None:
-    """Refuse flags from which no noise can be drawn."""
-    if photons and not 1 <= photons <= _MOST_PHOTONS:
-        raise InputError(f"--photons takes 0, or from 1 to {_MOST_PHOTONS:g}, not {photons}.")
-    if type(seed) is not int or seed < 0:
-        raise InputError(f"--seed takes a whole number from 0 up, not {seed}.")
 
 
 def attenuation_volume(scan: Scan) -> Volume:
@@ -78,9 +69,6 @@ class SimulateJob:
     scanner: Helix
     photons: float
     seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_noise(self.photons, self.seed)
 
     def __call__(self, case: Case[tuple[Scan, Path | None]], folder: Path) -> dict[str, Any]:
         scan, mask = case.open()

@@ -1,7 +1,6 @@
 """The job that turns a core into mineral maps and porosity, a slice at a time."""
 
 import logging
-import math
 import sys
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
@@ -79,11 +78,6 @@ class CoreJob:
     method: Method
     sample: str = "auto"
     voxel_um: float | None = None
-
-    def __post_init__(self) -> None:
-        size = self.voxel_um
-        if size is not None and not (type(size) in (int, float) and 0 < size < math.inf):
-            raise InputError(f"--voxel_um takes a number above 0, not '{size}'.")
 
     def __call__(self, case: Case[Core], folder: Path) -> dict[str, Any]:
         core, basis = case.open(), self.method.maps

@@ -36,8 +36,6 @@ class SimulatedScans:
 
     def __call__(self, purpose: str, kind: str, number: int) -> list[RockScan]:
         """`number` scans of a kind of phantom, for ``training``, ``validation`` or ``test``."""
-        if type(number) is not int or number < 1:
-            raise InputError(f"--scans is a whole number of at least 1, not {number}.")
         scans: list[RockScan] = []
         title = f"Simulating, {purpose}"
         with tqdm(desc=title, total=number, unit="scan", delay=1, file=sys.stdout) as bar:

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from spectralzoo.io.errors import InputError
 from spectralzoo.networks.precision import mixed_precision
 from spectralzoo.simulation.stream import Stream
 from spectralzoo.workflows.inferer import MixedPrecisionInferer
@@ -31,8 +30,6 @@ def stream_loader(
     if workers is None:
         cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         workers = 1 if torch.device(device).type == "cpu" else min(cores - 1, _MOST_WORKERS)
-    elif not (type(workers) is int and workers >= 0):
-        raise InputError(f"--workers takes a whole number from 0 up, not '{workers}'.")
     # Only a fork shares the slices in memory, and only on Linux is it safe.
     if workers < 1 or dataset.follows_network or sys.platform != "linux":
         return DataLoader(dataset, batch_size)

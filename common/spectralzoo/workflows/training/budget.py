@@ -3,8 +3,6 @@
 import math
 import time
 
-from spectralzoo.io.errors import InputError
-
 
 class Budget:
     """A number of steps, a number of minutes, or whichever runs out first.
@@ -15,10 +13,6 @@ class Budget:
     def __init__(
         self, max_steps: int | None, max_minutes: float | None, default_steps: int
     ) -> None:
-        if max_steps is not None and not (type(max_steps) is int and max_steps >= 0):
-            raise InputError(f"--max_steps takes a whole number from 0 up, not '{max_steps}'.")
-        if max_minutes is not None and not (type(max_minutes) in (int, float) and max_minutes > 0):
-            raise InputError(f"--max_minutes takes a number above 0, not '{max_minutes}'.")
         self.steps = default_steps if max_steps is None and max_minutes is None else max_steps
         self.seconds = math.inf if max_minutes is None else 60 * max_minutes
         self.started = time.monotonic()

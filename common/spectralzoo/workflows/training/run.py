@@ -74,10 +74,6 @@ class Training:
         patience: int | None = None,
         schedule: Callable[[float], float] = learning_rate_factor,
     ) -> None:
-        if not (type(validate_every) is int and validate_every > 0):
-            raise InputError(f"--validate_every is a whole number above 0, not {validate_every}.")
-        if patience is not None and not (type(patience) is int and patience > 0):
-            raise InputError(f"--patience is a whole number above 0, not {patience}.")
         self.budget, self.export, self.parameters = budget, export, parameters or {}
         self.validate_every, self.select_by = validate_every, select_by
         self.channels, self.prefix = channels, f"{folder_name([trial])}/" if trial else ""
