@@ -88,6 +88,21 @@ def test_a_column_that_will_not_do_is_refused(run_config, table, tmp_path, flags
     assert cause in outcome.error
 
 
+def test_unknown_words_are_asked_about_and_a_covariate_is_no_baseline(
+    run_config, compare, tmp_path
+):
+    table = tmp_path / "models.csv"
+    table.write_text("label,male,model\n" + "luad,1,0.9\nlusc,1,0.2\nluad,0,0.8\nlusc,0,0.1\n")
+    outcome = run_config("downstream_diagnosis/compare", input=table, output_dir=tmp_path)
+    assert "of luad or of lusc; name that class with --positive" in outcome.error
+    found, _ = compare(table, positive="luad")
+    assert found["baseline"] == "model"
+    assert {name: own["auroc"] for name, own in found["models"].items()} == {
+        "male": 0.5,
+        "model": 1,
+    }
+
+
 def test_the_users_own_report_is_not_overwritten(run_config, table, tmp_path):
     (tmp_path / "report.html").write_text("mine")
     outcome = run_config("downstream_diagnosis/compare", input=table, output_dir=tmp_path)

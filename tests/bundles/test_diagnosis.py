@@ -2,14 +2,17 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pytest
 import torch
+import yaml
 from bs4 import BeautifulSoup
 from mlflow import MlflowClient
+from monai.bundle import load
 
 from spectralzoo.cli import main
 from spectralzoo.io.case_table import read_cases
@@ -18,6 +21,7 @@ from spectralzoo.workflows.classification import model as model_module
 from spectralzoo.workflows.classification.examples import read_examples
 from spectralzoo.workflows.classification.recipe import load_recipe
 from spectralzoo.workflows.classification.splits import make_folds
+from spectralzoo.workflows.classification.trained import as_trained
 from spectralzoo.workflows.decomposer import MaterialMapper
 from spectralzoo.workflows.demo import write_torso_scan
 from spectralzoo.workflows.diagnosis.arms import study_arms
@@ -133,6 +137,42 @@ def test_weights_bring_their_bundles_settings_but_never_its_code(
     assert "its own bundle" in run_config("downstream_diagnosis/inference", **flags).error
 
 
+def test_a_retrained_model_keeps_its_input_wherever_its_file_goes(run, planted, tmp_path):
+    mine, state = tmp_path / "Roe.pt", torch.load(BUNDLE / "models/decomposition/model.pt")
+    state["generator.unet.head.bias"] += 1
+    torch.save(state, mine)
+    rows = [{**row, "label": ["luad", "lusc"][row["label"]]} for row in planted[:12]]
+    flags = {"images": "mdi", "without": "air", "region": "lesion", "voxel_mm": "1,0.5,0.5"}
+    trained = run("train", rows, decomposition=mine, max_steps=2, **flags)
+    bundle, report = trained / "bundle", (trained / "report.html").read_text()
+    assert "is of the class lusc. Only the alphabet chose it" in report
+    assert "a box of 16 x 16 mm, 3 mm thick" in report
+    assert (bundle / "models/decomposition/model.pt").read_bytes() == mine.read_bytes()
+    metadata = read_json(bundle / "configs/metadata.json")
+    formats = metadata["network_data_format"]
+    assert formats["inputs"]["image"]["num_channels"] == 4
+    assert formats["outputs"]["pred"]["channel_def"] == {"0": "luad", "1": "lusc"}
+    assert metadata["data_source"].startswith("Retrained on the user's own data")
+
+    weights = bundle / "models/model.pt"
+    network = load("bundle", bundle_dir=trained, device="cpu")
+    assert torch.equal(network.head.weight, torch.load(weights)["head.weight"])
+    assert b"Roe" not in weights.read_bytes()
+
+    def settings(root, weights, **flags):
+        recipe = load_recipe(root, "inference.json", {"weights": weights, **flags})
+        part = as_trained(recipe).build()
+        names = ("classes", "threshold", "images", "without", "voxel_mm")
+        return *map(part, names), part("decomposition").read_bytes()
+
+    copy, other = shutil.copy(weights, tmp_path), shutil.copytree(BUNDLE, tmp_path / "other")
+    expected = settings(bundle, weights)
+    assert settings(BUNDLE, weights) == settings(BUNDLE, copy, decomposition=mine) == expected
+    assert settings(other, shutil.copy(weights, other / "models"), decomposition=mine) == expected
+    with pytest.raises(InputError, match="trained with its own --decomposition"):
+        settings(BUNDLE, copy)
+
+
 @pytest.mark.parametrize(("radius_mm", "box_mm"), [(4, 20), (29, 90)])
 def test_the_box_holds_the_tables_usual_lesion(run, planted, tmp_path, radius_mm, box_mm):
     offsets = 2 * (np.moveaxis(np.indices((40, 40, 40)), 0, -1) - 19.5)
@@ -208,6 +248,7 @@ def test_a_study_from_an_exported_bundle_is_not_repeated(run, planted, tmp_path,
     assert "For 48 of 48 cases: Only a crop exists" in page.text
     assert "Grad-CAM on the scan" in [image["alt"] for image in page.find_all("img")]
 
+    flags |= {"device": "cpu", "window": "[-160,240]"}
     run("study", planted[:48], tmp_path / "copy/downstream_diagnosis", **flags)
     *earlier, second = runs_in(shared_store)
     assert len(earlier) == count
@@ -316,6 +357,25 @@ def test_a_tube_voltage_in_volts_is_refused(planted, tmp_path):
         recipe_for(tmp_path, region="lesion", images="mdi").build()("reader")(cases.rows[0])
 
 
+@pytest.mark.parametrize(("kvp", "energy"), [(140, "Sn140kVp"), (100, "100kVp")])
+def test_a_table_that_repeats_the_voltage_keeps_the_filter(tmp_path, monkeypatch, kvp, energy):
+    seen, make_maps = set(), MaterialMapper.__call__
+
+    def recorded(mapper, hu, pixel_mm, energy):
+        seen.add(str(energy))
+        return make_maps(mapper, hu, pixel_mm, energy)
+
+    monkeypatch.setattr(MaterialMapper, "__call__", recorded)
+    slices = ct_series()
+    for one in slices:
+        one.KVP, one.FilterMaterial = 140, "TIN"
+    save(tmp_path / "tin", slices)
+    table = write_csv(tmp_path / "t.csv", [{"image": "tin", "kvp": kvp}])
+    reader = recipe_for(tmp_path, region="whole", images="mdi").build()("reader")
+    reader(read_cases(table, labelled=False).rows[0])
+    assert seen == {energy}
+
+
 @pytest.fixture(scope="module")
 def torsos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("torsos")
@@ -336,7 +396,9 @@ def test_the_papers_twenty_tasks_and_its_ntm_task_are_there():
 @pytest.mark.parametrize("task", TASKS)
 def test_each_task_takes_a_training_step(torsos, task):
     folder = torsos.table.path.parent
-    recipe = recipe_for(folder).under(f"tasks/{task}.yaml")
+    recipe = recipe_for(
+        folder, **yaml.safe_load((BUNDLE / f"configs/tasks/{task}.yaml").read_text())
+    )
     assert recipe.entries["network"] in NETWORKS
     examples = read_examples(torsos, recipe.build()("reader"), folder / "cache")
     assert list(examples[0]["fractions"].shape) == [4, *recipe.entries["size"]]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,12 +83,15 @@ def test_a_trained_bundle_has_learnt_and_runs_alone(run_config, nodules, tmp_pat
 def test_weights_bring_the_window_that_they_were_trained_on(run_config, nodules, tmp_path):
     rows = [{**row, "label": "ny"[int(row["label"])]} for row in read_table(nodules).rows]
     flags = {"input": table(tmp_path / "named.csv", rows), "output_dir": tmp_path / "trained"}
-    assert run_config(f"{NAME}/train", step_mm=0.5, max_steps=2, **flags).status == 0
-    flags |= {"weights": tmp_path / "trained/bundle/models/model.pt", "output_dir": tmp_path}
-    for command in ("inference", "evaluate"):
-        assert (
-            run_config(f"{NAME}/{command}", cache=tmp_path / "trained/cache", **flags).status == 0
-        )
+    own = {"step_mm": 0.5, "scanner#pitch": 1.2, "max_steps": 2}
+    assert run_config(f"{NAME}/train", **own, **flags).status == 0
+    bundle = tmp_path / "trained/bundle"
+    study = "configs/study.json"
+    assert (bundle / study).read_bytes() == (BUNDLE / study).read_bytes()
+    flags |= {"output_dir": tmp_path, "cache": tmp_path / "trained/cache"}
+    weights = bundle / "models/model.pt"
+    for command, file in [("inference", weights), ("evaluate", shutil.copy(weights, tmp_path))]:
+        assert run_config(f"{NAME}/{command}", weights=file, **flags).status == 0
         expected = probabilities(tmp_path / "trained")
         assert probabilities(tmp_path) == pytest.approx(expected, abs=1e-6)
 
@@ -134,6 +138,20 @@ def test_neither_the_crops_size_nor_the_masks_reaches_the_window(tmp_path):
         assert (other - first).abs().max() < 1e-4
 
 
+def test_a_position_outranks_the_masks_centroid(tmp_path):
+    row, position = nodule(tmp_path, "ball", 3, noise=0), {"x_mm": 4, "y_mm": 0, "z_mm": 0}
+    rows = [{**row, **position}, {**row, **position, "mask": ""}]
+    both, alone = examples(tmp_path, rows, photons=0)
+    assert torch.equal(both["raw"], alone["raw"])
+    assert 0 < both["shadow"].sum() < alone["shadow"].sum()
+
+
+@pytest.mark.parametrize(("cases", "steps"), [(640, 250), (32_000, 12_000)])
+def test_a_large_table_is_trained_for_longer(cases, steps):
+    recipe = load_recipe(BUNDLE, "train.json", {"train#dataset": range(cases)}, device="cpu")
+    assert recipe.build()("training").budget.steps == steps
+
+
 @pytest.mark.parametrize("scale", [-1, 50_000])
 def test_raw_data_in_other_units_is_refused(tmp_path, scale):
     helix, path = Helix(channels=60, views_per_turn=12).covering(0, 0), tmp_path / "counts.nii"
@@ -176,6 +194,7 @@ def test_the_ct_models_see_the_patient_that_was_projected(tmp_path):
         ({"ct_model": "ctm1"}, "A fusion corrects a trained CT model"),
         ({"ct_model": "ctm1", "ct_weights": "ct.pt", "folds": 3}, "a CT model for each fold"),
         ({"network": "vgg"}, "--network vgg is unknown"),
+        ({"scanner#ptich": 1}, "A scanner has no ptich"),
         ({"size": 5}, "--size takes views, rows and channels"),
     ],
 )

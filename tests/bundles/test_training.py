@@ -58,6 +58,9 @@ def test_training_leaves_a_bundle_that_uses_its_own_weights(run_config, torso, t
     changed = {key.split(".")[0] for key in trained if not torch.equal(trained[key], shipped[key])}
     assert changed == {"unet" if name == "dect_generation" else "decomposer"}
 
+    metadata = json.loads((tmp_path / "bundle/configs/metadata.json").read_text())
+    assert metadata["data_source"].startswith("Retrained on the bundle's simulator;")
+
     summaries = []
     for index, config in enumerate(
         [f"{name}/inference", tmp_path / "bundle/configs/inference.json"]

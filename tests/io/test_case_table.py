@@ -71,12 +71,33 @@ def test_without_a_patient_column_one_scan_is_one_patient(write):
 def test_classes_are_ordered_and_the_positive_one_can_be_chosen(write):
     assert read_cases(write("image,label\na.nii,10\nb.nii,9\nc.nii,2")).classes == ("2", "9", "10")
     table = write("image,label\na.nii,Normal\nb.nii,cancer\nc.nii,normal")
-    assert read_cases(table).labels.tolist() == [1, 0, 1]
-    assert read_cases(table, positive="Cancer").labels.tolist() == [0, 1, 0]
-    with pytest.raises(InputError, match="has cancer, normal"):
+    assert read_cases(table).labels.tolist() == [0, 1, 0]
+    assert read_cases(table, positive="Normal").labels.tolist() == [1, 0, 1]
+    with pytest.raises(InputError, match="has normal, cancer"):
         read_cases(table, positive="tumour")
     with pytest.raises(InputError, match="none of the model's 0, 1 in rows 2, 3, 4"):
         read_cases(table, classes=["0", "1"])
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *("normal,cancer", "control,case", "low,high", "low risk,high risk", "normal,abnormal"),
+        *("healthy,covid", "non-responder,good", "no cancer,cancer", "normal,not normal"),
+        *("tumour-free,tumour", "her2-,her2+", "false,true", "n,y", "b,m", "-1,1", "-2,-1", "9,10"),
+    ],
+)
+def test_the_words_tell_which_class_is_positive(write, pair):
+    negative, positive = pair.split(",")
+    cases = read_cases(write(f"image,label\na.nii,{positive}\nb.nii,{negative}"))
+    assert (cases.labels.tolist(), cases.is_positive_assumed) == ([1, 0], False)
+
+
+@pytest.mark.parametrize("pair", ["f,m", "luad,lusc", "benign,normal", "cancer,metastasis"])
+def test_other_words_leave_it_to_the_user(write, pair):
+    table = write("image,label\na.nii,{}\nb.nii,{}".format(*pair.split(",")))
+    assert read_cases(table).is_positive_assumed
+    assert not read_cases(table, positive=pair.split(",")[0]).is_positive_assumed
 
 
 def test_a_label_never_becomes_an_expression_in_a_config(write):

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from monai.losses import FocalLoss
 from monai.networks.nets import DenseNet121, resnet18
 from sklearn.metrics import roc_auc_score
@@ -18,7 +19,7 @@ BUNDLE = Path(__file__).resolve().parents[2] / "bundles/rawdata_nodule_classific
 def built(*overlays, **entries):
     recipe = load_recipe(BUNDLE, "train.json", {}, device="cpu")
     for overlay in overlays:
-        recipe = recipe.under(f"{overlay}.yaml")
+        recipe = recipe.where(**yaml.safe_load((BUNDLE / f"configs/{overlay}.yaml").read_text()))
     return recipe.where(**entries).build()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from spectralzoo.analysis.comparison import Truth
 from spectralzoo.analysis.roc import Indices
+from spectralzoo.io.class_names import in_order, tells_positive
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.tables import TABLE_SUFFIXES, Row, Table, read_table
 
@@ -35,6 +36,7 @@ class CaseTable:
         files: Each row's input, as a resolved path.
         patients: Each row's ``patient``. Without one, rows that share a file share a patient.
         splits: Each row's train, validation or test; None if the table does not say.
+        is_positive_assumed: Whether only the alphabet has made the second of two classes positive.
     """
 
     table: Table
@@ -43,6 +45,7 @@ class CaseTable:
     files: tuple[str, ...]
     patients: tuple[str, ...]
     splits: tuple[str, ...] | None
+    is_positive_assumed: bool = False
 
     def __len__(self) -> int:
         return len(self.table.rows)
@@ -74,7 +77,7 @@ def read_cases(
         inputs: The columns of which each row must fill one with an existing path.
         labelled: Whether the table is to train or score. If not, nothing is asked of its rows.
         classes: The classes of a trained model; by default, those in the table.
-        positive: Which of two classes is the positive one; by default, the later in order.
+        positive: Which of two classes is the positive one; by default, as their words say.
     """
     path = Path(path)
     if path.suffix.lower() not in TABLE_SUFFIXES:
@@ -93,6 +96,7 @@ def read_cases(
         )
 
     names = [class_name(row.stated("label") or "") for row in table.rows]
+    is_given = bool(classes) or positive is not None
     classes = tuple(map(class_name, classes or _classes(table, names, positive)))
     splits = None
     if any(row.stated("split") for row in table.rows):
@@ -104,9 +108,9 @@ def read_cases(
     ]
     if problems:
         raise InputError(f"{path}: {'; '.join(problems)}. Mend or delete these rows.")
-    return CaseTable(
-        table, classes, np.array([*map(classes.index, names)]), files, patients, splits
-    )
+    is_assumed = len(classes) == 2 and not (is_given or tells_positive(classes))
+    labels = np.array([*map(classes.index, names)])
+    return CaseTable(table, classes, labels, files, patients, splits, is_assumed)
 
 
 def read_further_cases(
@@ -133,7 +137,7 @@ def _file(row: Row, inputs: Sequence[str]) -> str:
 
 
 def _classes(table: Table, names: Sequence[str], positive: object) -> list[str]:
-    classes = sorted(set(names) - {""}, key=lambda name: (name.isdigit() and int(name), name))
+    classes = in_order(set(names) - {""})
     if len(classes) > _MOST_CLASSES:
         raise InputError(
             f"{table.path}: label has {len(classes)} different values; group them into classes."

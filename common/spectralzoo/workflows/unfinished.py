@@ -16,11 +16,17 @@ from spectralzoo.workflows.store import OutputStore
 
 FOLDER = "checkpoints"
 
-# Entries that say where and how fast a training runs, and not what it learns.
-_ASIDE = {"output_dir", "device", "cache", "workers"}
+# Entries that say where and how fast a training runs, or what its report shows.
+_ASIDE = {"output_dir", "device", "cache", "workers", "external", "subgroups", "readers"}
 
 # A killed training's data workers hold its lock until they notice, within five seconds.
 _LOCK_SECONDS = 10
+
+
+def deciding_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries that can change what is learned; a config may list more as ``display_only``."""
+    aside = {*_ASIDE, *config.get("display_only", ())}
+    return {name: value for name, value in config.items() if name not in aside}
 
 
 @contextmanager
@@ -29,7 +35,7 @@ def progress_folder(output_dir: Path, config: Mapping[str, Any]) -> Iterator[Pat
 
     Another config has another folder, so a changed flag neither uses nor costs a checkpoint.
     """
-    settings = {name: value for name, value in config.items() if name not in _ASIDE}
+    settings = deciding_settings(config)
     name = digest(json.dumps(settings, sort_keys=True, default=_described))[:16]
     folder = OutputStore(output_dir).root / FOLDER / ranks.agreed(name)
     if not ranks.is_first():

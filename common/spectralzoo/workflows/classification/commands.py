@@ -25,6 +25,7 @@ from spectralzoo.workflows.classification.results import (
     REPORT,
     Analysis,
     Results,
+    class_notes,
     design_note,
     example_notes,
     pooled,
@@ -61,6 +62,7 @@ def _train(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis], run: 
     part("training")  # Each refuses bad settings when built.
     BundleExport(part("model"), part("bundle_root"), store.root, entries={})
     folds = make_folds(cases, part("folds"), part("seed"))
+    meaning = [*class_notes(cases), part("reader").description]
     examples = read_examples(cases, part("reader"), Path(part("cache")))
 
     first, facts = fit(recipe.where(trial="fold 1") if folds[1:] else recipe, examples, folds[0])
@@ -83,7 +85,7 @@ def _train(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis], run: 
 
     columns = probability_columns("probability", cases.classes, found.probabilities)
     write_predictions(store, cases, {**split_column(cases, folds), **columns})
-    tests, notes = [fold.test for fold in folds], [design_note(cases, folds)]
+    tests, notes = [fold.test for fold in folds], [design_note(cases, folds), *meaning]
     if not len(tests[0]):
         tests = [folds[0].validation]
         notes.append("With no test cases, these scores are of the validation cases, and flatter.")
@@ -114,6 +116,7 @@ def _evaluate(recipe: Recipe, cases: CaseTable, analyses: Sequence[Analysis], ru
     examples = read_examples(cases, part("reader"), Path(part("cache")))
     found = model.predict(examples)
     notes = [f"The threshold is {model.threshold:.3f}."] * (len(cases.classes) == 2)
+    notes += [*class_notes(cases), part("reader").description]
     scored = cases.in_split(TEST)
     if len(scored):
         notes.append("Only the rows whose split is test are scored.")
@@ -151,7 +154,8 @@ def _infer(recipe: Recipe, cases: CaseTable, run: Run) -> None:
     if failures:
         columns["error"] = [failures.get(index) for index in range(len(cases))]
     write_predictions(store, cases, columns)
-    for note in example_notes(examples):
+    meaning = [f"Each probability is of the class {classes[-1]}."] * (len(classes) == 2)
+    for note in (*meaning, part("reader").description, *example_notes(examples)):
         logger.info("%s", note)
     logger.info("Wrote %s", store.root / PREDICTIONS)
     run.note({"weights_sha256": file_sha256(Path(part("weights")))})

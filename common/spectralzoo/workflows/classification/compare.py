@@ -40,13 +40,20 @@ def compare(
     """Write the report on a table with one column of probabilities for each model.
 
     Args:
-        baseline: The column to test the others against; by default, the first.
+        baseline: The column to test the others against; by default, the first that holds more
+            than 0 and 1, since such a column is likelier a covariate than a model.
         validation: A table with the same columns, on which to choose the thresholds. By default
             they come from the rows whose split is validation, and without those they are 0.5.
         other_columns: Flags that name columns which are no models, such as ``--readers``.
     """
     store = OutputStore(Path(output_dir))
     store.check_replaceable(REPORT, STATISTICS)
+    if cases.is_positive_assumed:
+        first, second = cases.classes
+        raise InputError(
+            f"{cases.table.path}: does not tell whether its probabilities are of {first} or of "
+            f"{second}; name that class with --positive."
+        )
     named = [item.partition(":")[0] for flag in other_columns for item in listed(flag)]
     columns, skipped = model_columns(cases, named)
     first = _baseline(cases, columns, skipped, baseline)
@@ -132,4 +139,5 @@ def _baseline(
         )
     if wanted is not None:
         raise InputError(f"--baseline {wanted} is no model's column; use one of {listing(models)}.")
-    return next(iter(models))
+    graded = [name for name, found in models.items() if not np.isin(found, (0, 1)).all()]
+    return (graded or list(models))[0]

@@ -28,6 +28,10 @@ _MEMORY_BYTES = 512 << 20
 class Reader(Protocol):
     """Turns a row into an example: tensors of one shape for all rows, and a list of ``notes``."""
 
+    @property
+    def description(self) -> str:
+        """What a network sees of a case, in a sentence or two for the report."""
+
     def key(self, row: Row) -> str:
         """A hash of all that decides the example: the row's files and the reader's settings."""
 

@@ -18,7 +18,8 @@ from spectralzoo.io.cases import digest
 from spectralzoo.workflows.classification.examples import Batch, Examples, batches
 from spectralzoo.workflows.classification.recipe import Recipe
 from spectralzoo.workflows.classification.splits import Fold
-from spectralzoo.workflows.tracking.privacy import public_settings
+from spectralzoo.workflows.classification.trained import trained_entries, weights_record
+from spectralzoo.workflows.tracking.privacy import HIDDEN, public_settings
 from spectralzoo.workflows.training.budget import Budget
 from spectralzoo.workflows.training.export import BundleExport
 from spectralzoo.workflows.training.run import Training
@@ -69,6 +70,10 @@ class Model:
         module = self.network.get_submodule(layer)
         found = [explanations.pooled_features(run, module) for _, run in self._passes(examples)]
         return torch.cat(found).cpu().double().numpy()
+
+    def prepared(self, examples: Examples) -> Batch:
+        """A few examples as one batch, as the network gets it."""
+        return self._batches(examples).collate_fn([examples[n] for n in range(len(examples))])
 
     def _batches(self, examples: Examples) -> Any:
         own: Any = self.evaluator.data_loader
@@ -147,10 +152,18 @@ def fit(recipe: Recipe, examples: Examples, fold: Fold) -> tuple[Model, Mapping[
 
 def export_bundle(recipe: Recipe, model: Model, facts: Mapping[str, Any], folder: Path) -> Path:
     """Write what a ``train.json`` has trained as ``folder/bundle``."""
-    part, threshold = recipe.build(), {"threshold": model.threshold}
-    entries = {name: part(name) for name in ("classes", *part("exported"))}
-    export = BundleExport(model.network, part("bundle_root"), folder, entries | threshold)
-    export.save({**facts, "classes": ", ".join(entries["classes"]), **threshold})
+    part, entries = recipe.build(), trained_entries(recipe, model.threshold)
+    export = BundleExport(
+        model.network,
+        part("bundle_root"),
+        folder,
+        entries,
+        record=weights_record(recipe, model.threshold),
+        inputs=part("input_formats"),
+        outputs=entries["classes"],
+    )
+    own = {"input": HIDDEN, "classes": ", ".join(entries["classes"]), "threshold": model.threshold}
+    export.save({**facts, **own})
     return export.target
 
 

@@ -183,6 +183,18 @@ def design_note(cases: CaseTable, folds: Sequence[Fold]) -> str:
     )
 
 
+def class_notes(cases: CaseTable) -> list[str]:
+    """Which of two classes a probability is of. It is logged too, before any long work."""
+    if len(cases.classes) != 2:
+        return []
+    negative, positive = cases.classes
+    note = f"Each probability is of the class {positive}."
+    if cases.is_positive_assumed:
+        note += f" Only the alphabet chose it; --positive '{negative}' chooses the other."
+    logger.info("%s", note)
+    return [note]
+
+
 def example_notes(examples: Examples) -> list[str]:
     """The commonest remarks on the cases' input, each with its count."""
     counts = sorted(examples.note_counts().items(), key=lambda item: -item[1])[:8]

@@ -29,6 +29,7 @@ from spectralzoo.workflows.classification.results import (
     STATISTICS,
     Analysis,
     Results,
+    class_notes,
     design_note,
     example_notes,
     pooled,
@@ -38,36 +39,34 @@ from spectralzoo.workflows.classification.results import (
     write_report,
 )
 from spectralzoo.workflows.classification.splits import make_folds
+from spectralzoo.workflows.classification.trained import weights_record
 from spectralzoo.workflows.inferer import load_weights
 from spectralzoo.workflows.store import OutputStore
 from spectralzoo.workflows.tracking.artifacts import log_bundle
 from spectralzoo.workflows.tracking.run import Run, recording
 from spectralzoo.workflows.training.checkpoint import write_tensors
+from spectralzoo.workflows.training.export import state_with
+from spectralzoo.workflows.unfinished import deciding_settings
 
 EXTERNAL_PREDICTIONS = "external_predictions.csv"
 
 _WEIGHTS, _FACTS = "model.pt", "training.json"
-
-# Entries that cannot change a training's weights.
-_ASIDE = {"input", "output_dir", "bundle_root", "cache", "external", "subgroups", "readers"}
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Arm:
-    """One model of a study: the recipe under `overlays`, and then with `entries` changed.
+    """One model of a study: the recipe with `entries` changed.
 
     Attributes:
         baseline: The arm to test this one against.
-        overlays: Files in the bundle's ``configs/``.
         weights_of: Entries to set to the file of weights of an earlier arm, from the same fold.
     """
 
     name: str
     entries: Mapping[str, Any] = field(default_factory=dict)
     baseline: str | None = None
-    overlays: Sequence[str] = ()
     weights_of: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -104,10 +103,12 @@ class Study:
 
     def run(self) -> None:
         self._check()
+        views = [self._recipe(name).build()("reader").description for name in self.arms]
+        notes = [*self.notes, *class_notes(self.cases), *dict.fromkeys(views)]
         with recording("study", resumable=True) as run:
             predictions, external = self._predict()
             if ranks.is_first():
-                self._report(predictions, external, run)
+                self._report(predictions, external, notes, run)
                 self._log_bundles(run)
 
     def _predict(self) -> tuple[dict[str, Predictions], dict[str, Predictions]]:
@@ -150,10 +151,8 @@ class Study:
                 self._recipe(name).build()("training")
 
     def _recipe(self, name: str, fold: int | None = None) -> Recipe:
-        arm, recipe = self.arms[name], self.recipe
-        for overlay in arm.overlays:
-            recipe = recipe.under(overlay)
-        recipe = recipe.where(**arm.entries)
+        arm = self.arms[name]
+        recipe = self.recipe.where(**arm.entries)
         if fold is None:
             return recipe
         earlier = {entry: self._weights[other, fold] for entry, other in arm.weights_of.items()}
@@ -167,7 +166,7 @@ class Study:
 
     def _train(self, name: str, index: int) -> None:
         recipe, examples, fold = self._recipe(name, index), self._examples[name], self.folds[index]
-        settings = {key: value for key, value in recipe.entries.items() if key not in _ASIDE}
+        settings = deciding_settings(recipe.where(bundle_root=None).entries)  # A bundle may move.
         state = digest(
             provenance(recipe.entries["_meta_"], None),
             json.dumps(settings, sort_keys=True, default=_content),
@@ -183,8 +182,9 @@ class Study:
             logger.info("Training %s, fold %d of %d", name, index + 1, len(self.folds))
             model, facts = fit(recipe, examples, fold)
             if ranks.is_first():
+                record = weights_record(recipe, model.threshold)
                 with claim() as folder, folder.replace(state) as empty:
-                    write_tensors(empty / _WEIGHTS, model.network.cpu().state_dict())
+                    write_tensors(empty / _WEIGHTS, state_with(model.network, record))
                     write_json(empty / _FACTS, {**facts, "threshold": model.threshold})
             ranks.wait()
         self._weights[name, index] = folder.path / _WEIGHTS
@@ -206,7 +206,11 @@ class Study:
                 log_bundle(run, bundle, f"models/{folder_name([name])}")
 
     def _report(
-        self, predictions: dict[str, Predictions], external: dict[str, Predictions], run: Run
+        self,
+        predictions: dict[str, Predictions],
+        external: dict[str, Predictions],
+        notes: Sequence[str],
+        run: Run,
     ) -> None:
         columns = {**split_column(self.cases, self.folds), **self._columns(predictions)}
         write_predictions(self.store, self.cases, columns)
@@ -225,7 +229,7 @@ class Study:
             {name: arm.baseline for name, arm in self.arms.items() if arm.baseline},
             tests,
             self._trained,
-            [design_note(self.cases, self.folds), *self.notes],
+            [design_note(self.cases, self.folds), *notes],
             list(dict.fromkeys(remarks)),
         )
         facts = provenance(self.recipe.entries["_meta_"], None)

@@ -1,6 +1,8 @@
 """The network that ``--network`` or ``--encoder`` names, and the weights that it starts from."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -10,6 +12,7 @@ from spectralzoo.networks.classifiers import published
 from spectralzoo.networks.classifiers.compact import SlabBackbone
 from spectralzoo.networks.classifiers.encoder import EncoderBackbone
 from spectralzoo.networks.classifiers.pooling import PooledClassifier
+from spectralzoo.transforms.classifier_input import ChooseChannelsd
 from spectralzoo.workflows.inferer import read_weights
 
 _PUBLISHED = {
@@ -51,6 +54,18 @@ def classifier(
     else:
         backbone, width = _PUBLISHED[network](channels)
     return PooledClassifier(backbone, width, classes)
+
+
+def input_formats(
+    chosen: ChooseChannelsd, materials: Sequence[str], size: Sequence[int]
+) -> dict[str, dict[str, Any]]:
+    """The network's input, as ``metadata.json`` describes it."""
+    sect = ["-1000 to 1000 HU", "-160 to 240 HU"]
+    mdi = [f"the fraction of {materials[index]}" for index in chosen.kept]
+    kinds = {"sect": sect, "mdi": mdi, "both": sect + mdi, "extent": ["inside the scan"]}
+    names = kinds[chosen.images]
+    in_lungs = [f"{name}, in the lungs" for name in names] * chosen.lungs
+    return {"image": {"channel_def": names + in_lungs, "spatial_shape": list(size)}}
 
 
 def starting_point(

@@ -19,7 +19,7 @@ from spectralzoo.io.discovery import find_cases, stated_kvp
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.files import file_sha256
 from spectralzoo.io.geometry import Voxels
-from spectralzoo.io.lesions import POSITION, lesion_position, locates_lesion
+from spectralzoo.io.lesions import POSITION, is_crop, lesion_position, locates_lesion
 from spectralzoo.io.masks import read_mask
 from spectralzoo.io.scan import Scan
 from spectralzoo.io.tables import Row
@@ -33,7 +33,6 @@ SIZES = {"lesion": (3, 32, 32), "whole": (24, 64, 64), "lungs": (24, 64, 64)}
 #: Of a lesion's box, which is then 20 mm wide.
 VOXEL_MM = (1.0, 0.625, 0.625)
 
-_WIDEST_CROP_MM = 150.0
 _SAMPLED_SCANS, _SAMPLED_MASKS = 5, 50
 _BOX_PER_LESION = 1.5
 _HELD_VOXELS = 128 << 20
@@ -113,6 +112,21 @@ class ViewReader:
         self._found: tuple[object, Case] | None = None
         self._opened: tuple[Case, Scan, Voxels | None] | None = None
 
+    @property
+    def description(self) -> str:
+        slices, rows, columns = self.size
+        grid = f"{slices} slices of {rows} x {columns} pixels"
+        if self.region != "lesion":
+            part = "scan" if self.share == 1 else f"central {self.share:.0%} of the scan's width"
+            lungs = ", and a copy that is blank outside the lungs" * self.lungs
+            return f"The network saw the whole {part}, resized to {grid}{lungs}."
+        thick, high, wide = np.multiply(self.size, self.voxel_mm)
+        return (
+            f"The network saw only a box of {high:g} x {wide:g} mm, {thick:g} mm thick, about each "
+            f"lesion's centre, as {grid}. Of a larger lesion it saw the core; --voxel_mm and "
+            "--size set the box for a training."
+        )
+
     def key(self, row: Row) -> str:
         case = self._case(row)
         mask = row.stated("mask") and (str(row.path("mask")), fingerprint([row.path("mask")]))
@@ -121,20 +135,20 @@ class ViewReader:
 
     def __call__(self, row: Row) -> dict[str, Any]:
         scan, slices = self._open(self._case(row))
-        notes, is_crop = list(scan.notes), _width_mm(scan) < _WIDEST_CROP_MM
+        notes, is_cut = list(scan.notes), is_crop(scan)
         energy = _energy(row, scan) if self.has_maps else None
         channels = partial(self._channels, scan, energy)
         if self.region != "lesion":
             view = whole_view(scan, slices, channels, self.size, self.share)
             inside = torch.ones_like(view[:1], dtype=torch.bool)
-            if is_crop:
+            if is_cut:
                 notes.append(
                     "A crop is resized as a whole, which shows a network how large it was; "
                     "--region lesion reads a box of fixed size."
                 )
         else:
             centre = lesion_position(row)
-            if centre is None and not is_crop:
+            if centre is None and not is_cut:
                 raise row.error("image", f"is no crop, so add a mask or {', '.join(POSITION)}")
             if centre is None:
                 centre = (scan.index_to_lps @ [*(np.array(scan.shape) - 1) / 2, 1])[:3]
@@ -150,7 +164,7 @@ class ViewReader:
             example["lung"] = view[1:2].half()
         if self.has_maps:
             example["fractions"] = view[1 + self.lungs :].half()
-            notes += self._notes_on_maps(is_crop, energy)
+            notes += self._notes_on_maps(is_cut, energy)
         return example
 
     @cached_property
@@ -173,9 +187,9 @@ class ViewReader:
             parts.append(self._mapper(hu, scan.pixel_mm, energy))
         return torch.cat(parts, dim=1)
 
-    def _notes_on_maps(self, is_crop: bool, energy: Energy | None) -> list[str]:
+    def _notes_on_maps(self, is_cut: bool, energy: Energy | None) -> list[str]:
         notes = {
-            "Only a crop exists, so its maps were made without the anatomy around it.": is_crop,
+            "Only a crop exists, so its maps were made without the anatomy around it.": is_cut,
             "No tube voltage is stated, so 120 kVp is assumed; a kvp column sets it.": not energy,
             f"No network is trained for the basis {self._mapper.basis.name}, so its maps come "
             "from direct inversion.": self._mapper.method != "mmdx",
@@ -206,14 +220,11 @@ class ViewReader:
         return scan, (slab[0] for slab in scan.slabs(1)) if held is None else held
 
 
-def _width_mm(scan: Scan) -> float:
-    return float(np.max(np.multiply(scan.shape[1:], scan.pixel_mm)))
-
-
 def _energy(row: Row, scan: Scan) -> Energy | None:
-    kvp = stated_kvp(row)
-    if kvp is None or (scan.energy and scan.energy.monoenergetic):
-        return scan.energy
+    """The table's voltage, unless the header says more: a single energy, or a filter with it."""
+    kvp, own = stated_kvp(row), scan.energy
+    if kvp is None or (own and (own.monoenergetic or own.value == kvp)):
+        return own
     return Energy(kvp)
 
 

@@ -5,6 +5,7 @@ One of the two alone is a model of that input. Both together are their residual 
 
 from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,7 @@ from spectralzoo.networks.rawdata.fusion import ResidualFusion
 from spectralzoo.transforms.sinograms import PrepareInputsd
 from spectralzoo.workflows.classification.study import Arm
 from spectralzoo.workflows.inferer import load_weights
+from spectralzoo.workflows.rawdata.reader import RawDataReader
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
@@ -50,6 +52,26 @@ def classifier(
 def input_keys(network: str | None, ct_model: str | None) -> list[str]:
     """The tensors of an example that the model takes, in order."""
     return ["raw"] * (network is not None) + ["cube", "whole"] * (ct_model is not None)
+
+
+def input_formats(
+    network: str | None, ct_model: str | None, reader: RawDataReader, inputs: PrepareInputsd
+) -> dict[str, dict[str, Any]]:
+    """Those tensors as ``metadata.json`` describes them, where the first is called ``image``."""
+    window, count = reader.window, inputs.raw_channels
+    raw = ["the reduced line integrals (row, view, channel)"]
+    if inputs.following:
+        text = "the ramp-filtered window (row, view, channel), smoothed along the views"
+        raw = [f"{text}: level {n + 1} of {count}" for n in range(count)]
+    on_raw = {"format": "sinogram", "spatial_shape": [window.rows, window.views, window.channels]}
+    on_ct = {"format": "magnitude", "spatial_shape": [reader.ct_size] * 3}
+    formats: dict[str, dict[str, Any]] = {
+        "raw": {**on_raw, "channel_def": raw},
+        "cube": {**on_ct, "channel_def": ["-1000 to 1000 HU about the lesion"]},
+        "whole": {**on_ct, "channel_def": ["-1000 to 1000 HU of the whole scan"]},
+    }
+    first, *others = input_keys(network, ct_model)
+    return {"image": formats[first], **{key: formats[key] for key in others}}
 
 
 def loss_function(network: str | None, ct_model: str | None) -> Loss:
@@ -97,12 +119,12 @@ def study_arms(network: object, ct_model: object) -> list[Arm]:
     arms = []
     for ct in ct_models:
         _check("ct_model", ct, CT_MODELS)
-        arms.append(Arm(ct, overlays=[f"{ct}.yaml"]))
+        arms.append(Arm(ct, {"network": None, "ct_model": ct}))
         arms += [
-            Arm(f"{ct}_{name}", {}, ct, [f"{ct}.yaml", f"{name}.yaml"], {"ct_weights": ct})
+            Arm(f"{ct}_{name}", {"network": name, "ct_model": ct}, ct, {"ct_weights": ct})
             for name in networks
         ]
-    return arms + [Arm(name, {"ct_model": None}, overlays=[f"{name}.yaml"]) for name in networks]
+    return arms + [Arm(name, {"network": name, "ct_model": None}) for name in networks]
 
 
 def _check(flag: str, value: object, choices: Collection[str]) -> None:

@@ -13,8 +13,7 @@ from spectralzoo import __version__
 from spectralzoo.io.cases import digest, fingerprint
 from spectralzoo.io.discovery import find_cases, open_scan
 from spectralzoo.io.errors import InputError
-from spectralzoo.io.lesions import POSITION, lesion_position
-from spectralzoo.io.masks import read_mask
+from spectralzoo.io.lesions import POSITION, is_crop, lesion_position, masked_lesion
 from spectralzoo.io.rawdata import Placement, open_rawdata, rawdata_fingerprint
 from spectralzoo.io.tables import Row
 from spectralzoo.physics.cone_beam import Volume, box_corners
@@ -26,7 +25,6 @@ from spectralzoo.simulation.rawdata import WATER_PER_MM, SimulatedRawData, helix
 from spectralzoo.workflows.rawdata import SIMULATED
 from spectralzoo.workflows.rawdata.simulate import attenuation_volume, check_inside
 
-_WIDEST_CROP_MM = 150.0
 _STAND_IN_MM = 10
 _LINE_INTEGRALS = (0.0, 20.0)  # Up to a metre of water.
 # How far along z a window's rays stray from the lesion, beyond the window's own height.
@@ -63,6 +61,20 @@ class RawDataReader:
     with_ct: bool
     ct_size: int
     ct_voxel_mm: float
+
+    @property
+    def description(self) -> str:
+        window = self.window
+        grid = f"{window.views} views of {window.rows} rows and {window.channels} channels"
+        text = f"A network on raw data saw the whole detector, reduced to {grid}."
+        if isinstance(window, FollowingCrop):
+            text = (
+                f"A network on raw data saw only a window {window.channels * window.step_mm:g} mm "
+                f"wide and {window.rows * window.step_mm:g} mm high about each lesion's centre, "
+                f"as {grid}."
+            )
+        cube = f" A CT model saw a cube of {self.ct_size * self.ct_voxel_mm:g} mm about the lesion"
+        return text + f"{cube}, and ctm2 the whole scan too." * self.with_ct
 
     def key(self, row: Row) -> str:
         parts: list[object] = [__version__, self, [row.stated(column) for column in POSITION]]
@@ -116,7 +128,7 @@ class RawDataReader:
         check_inside(scan, lesion, f"{row.table.path}, row {row.line}")
         notes += scan.notes
         volume = attenuation_volume(scan)
-        if np.multiply(scan.shape[1:], scan.pixel_mm).max() >= _WIDEST_CROP_MM:
+        if not is_crop(scan):
             return [volume]
         reach_mm = _REDUCTION_REACH_MM
         if isinstance(self.window, FollowingCrop):
@@ -162,7 +174,7 @@ class RawDataReader:
 
 def _lesion(row: Row, notes: list[str]) -> Lesion:
     if row.stated("mask"):
-        return read_mask(row.path("mask"))
+        return masked_lesion(row)
     centre = lesion_position(row)
     if centre is None:
         raise InputError(

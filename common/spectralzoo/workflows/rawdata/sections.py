@@ -1,11 +1,9 @@
 """The paper's own sections of a report: cases corrected and spoiled, and the attention score."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -13,7 +11,6 @@ from spectralzoo.analysis.roc import Indices
 from spectralzoo.networks.classifiers.pooling import PooledClassifier
 from spectralzoo.reports import charts, findings
 from spectralzoo.reports.sections import Picture, Section, TextTable
-from spectralzoo.transforms.sinograms import PrepareInputsd
 from spectralzoo.workflows.classification.examples import Examples
 from spectralzoo.workflows.classification.explaining import Embedding
 from spectralzoo.workflows.classification.model import Model
@@ -68,11 +65,8 @@ def corrections(results: Results) -> Section | None:
     return Section("Corrected and spoiled cases", [text], tables, statistics=statistics)
 
 
-@dataclass(frozen=True)
 class AttentionScore:
     """Grad-CAM on the raw data, inside the lesion's shadow and outside it."""
-
-    preprocessing: PrepareInputsd
 
     def __call__(self, results: Results) -> Section | None:
         rows, scores = results.tests[0], {}
@@ -96,16 +90,20 @@ class AttentionScore:
             "Attention in the raw data",
             [text],
             [TextTable(["Model", "Inside", "Outside", "Ratio"], table)],
-            [self._picture(results, examples.subset(rows[:_SHOWN_CASES]), shown)],
+            [self._picture(results, model, examples.subset(rows[:_SHOWN_CASES]), shown)],
             {"attention": scores},
         )
 
     def _picture(
-        self, results: Results, examples: Examples, heat: dict[str, list[NDArray[Any]]]
+        self,
+        results: Results,
+        model: Model,
+        examples: Examples,
+        heat: dict[str, list[NDArray[Any]]],
     ) -> Picture:
         cases, rows = results.cases, results.tests[0][: len(examples)]
         windows = [examples[index] for index in range(len(examples))]
-        raw = self.preprocessing({"raw": torch.stack([one["raw"] for one in windows])})["raw"]
+        raw = model.prepared(examples)["raw"]
         shadows = [_middle_row(one["shadow"][0]) for one in windows]
         captions: dict[str, Sequence[str]] = {"shadow": [""] * len(rows)}
         for name in heat:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,9 @@ _SLICES_AT_ONCE = 16
 
 def scanner(**settings: Any) -> Helix:
     """A `Helix` from flags of the same names."""
+    names = [field.name for field in fields(Helix)]
+    if unknown := sorted(settings.keys() - set(names)):
+        raise InputError(f"A scanner has no {unknown[0]}; use one of {', '.join(names)}.")
     try:
         return Helix(**settings)
     except ValueError as error:
