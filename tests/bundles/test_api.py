@@ -109,7 +109,8 @@ def test_a_lesion_gets_the_commands_probability(run_config, tmp_path, bundle):
     files = nodule(tmp_path, "ball", radius=6, centre=(30, -20, 5))
     write_table(tmp_path / "cases.csv", [files])
     run_config(f"{bundle}/inference", input=tmp_path / "cases.csv", output_dir=tmp_path / "out")
-    (expected,) = read_table(tmp_path / "out/predictions.csv").numbers("probability")
+    (row,) = read_table(tmp_path / "out/predictions.csv").rows
+    expected = row.number("probability")
 
     model = api.load(bundle)
     for case in (files, {name: LoadImage()(path) for name, path in files.items()}):

@@ -142,6 +142,18 @@ def test_dicom_ct_pd_gives_the_same_as_our_format(locate, rawdata, tmp_path, exp
     assert summary["first_view"] == expected[2]["first_view"]
 
 
+def test_a_cropped_mask_does_not_show_the_axis(run_config, locate, rawdata, tmp_path):
+    folder = write_ct_pd(tmp_path / "pd", load(rawdata), helix_of(rawdata))
+    shape = (24, 24, 24)
+    affine = grid_about(CENTRE, shape, np.eye(3))
+    inside = distances(shape, affine, CENTRE) < RADIUS
+    crop = save(tmp_path / "crop.nii", inside.astype(np.uint8), affine)
+    refusal = run_config(LOCATE, input=folder, mask=crop, output_dir=tmp_path / "out").error
+    assert "add --axis_mm" in refusal
+    views, shadow, _ = locate(folder, mask=crop, axis_mm="12,-150")
+    assert dice(shadow > 0, views > 0.05) >= 0.9
+
+
 def test_a_flying_focal_spot_and_the_patients_position_are_followed(locate, tmp_path):
     helix = Helix(views_per_turn=8, channels=200, field_of_view_mm=150).covering(-105, -85)
     shifts = np.resize([[0.01, 3, -5], [-0.01, -3, 5]], (helix.views, 3))

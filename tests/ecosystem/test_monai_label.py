@@ -189,7 +189,8 @@ def test_a_lesion_gets_the_commands_probability(infer, run_config, tmp_path, bun
         request = {"files": {"file": row["image"]}, "position_mm": "32, -19, 5"}
     write_table(tmp_path / "cases.csv", [row])
     run_config(f"{bundle}/inference", input=tmp_path / "cases.csv", output_dir=tmp_path / "out")
-    (expected,) = read_table(tmp_path / "out/predictions.csv").numbers("probability")
+    (row,) = read_table(tmp_path / "out/predictions.csv").rows
+    expected = row.number("probability")
 
     _, suspicious = infer(bundle, "json", **request).json()["prediction"]
     assert suspicious["score"] == pytest.approx(expected, abs=1e-4)

@@ -33,6 +33,10 @@ def summary(path):
     return [(row["id"], row.path("image").name, row.number("dose")) for row in rows]
 
 
+def numbers_in(table, column):
+    return [row.number(column) for row in table.rows]
+
+
 def table_of(tmp_path, text, required=()):
     (tmp_path / "t.csv").write_text(text, encoding="utf-8")
     return read_table(tmp_path / "t.csv", required)
@@ -69,7 +73,7 @@ def test_text_outside_western_europe_survives_in_utf_8(tmp_path):
 
 def test_the_header_is_found_with_no_required_column_and_a_gap_in_it(tmp_path):
     table = table_of(tmp_path, "Scores;;\n;label;Model A\n0;1;0,25\n1;0;0,5\n")
-    assert (table.headings, table.numbers("model_a")) == (("label", "Model A"), [0.25, 0.5])
+    assert (table.headings, numbers_in(table, "model_a")) == (("label", "Model A"), [0.25, 0.5])
 
 
 def test_a_last_row_whose_id_is_total_is_kept(tmp_path):
@@ -94,7 +98,7 @@ def test_a_single_column_may_hold_commas(tmp_path):
 )
 def test_numbers(tmp_path, cells, numbers):
     table = table_of(tmp_path, "id;z\n" + "".join(f"a;{cell}\n" for cell in cells))
-    assert table.numbers("z") == numbers
+    assert numbers_in(table, "z") == numbers
 
 
 @pytest.mark.parametrize(
@@ -103,7 +107,7 @@ def test_numbers(tmp_path, cells, numbers):
 )
 def test_a_bad_number_is_named_with_its_row(tmp_path, cell, message):
     with pytest.raises(InputError, match=rf"t\.csv, row 4: z {message}"):
-        table_of(tmp_path, f"id;z\na;0.5\n\nb;{cell}\n").numbers("z")
+        numbers_in(table_of(tmp_path, f"id;z\na;0.5\n\nb;{cell}\n"), "z")
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,15 @@
 import hashlib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NoReturn, TypeVar
+
+from spectralzoo.io.errors import InputError
+from spectralzoo.io.tables import Row, Table
 
 Content = TypeVar("Content")
 
@@ -46,6 +51,37 @@ class Inventory:
     cases: list[Case]
     skipped: dict[str, int]
     is_cohort: bool
+
+
+def listed_cases(
+    table: Table, column: str, cases_of: Callable[[Row], Iterable[Case[Content]]]
+) -> list[Case[Content]]:
+    """The cases of a table's rows, each with its row's `id` and `patient`.
+
+    A row for which `cases_of` raises `InputError` is one case that fails when it is opened, and
+    is named after the path in its `column`.
+    """
+    cases = []
+    repeats: Counter[tuple[str, str]] = Counter()
+    for row in table.rows:
+        try:
+            found = list(cases_of(row))
+        except InputError as error:
+            source, key = row.path(column) if row[column] else table.path, digest(*row.values())
+            name, opener = f"{folder_name([source.stem])}-{key[:8]}", partial(refuse, str(error))
+            found = [Case(name=name, source=source, identity=key, fingerprint="", opener=opener)]
+        row_id, patient = row.get("id") or None, row.get("patient") or None
+        for case in found:
+            repeats[case.name, case.identity] += 1
+            count = repeats[case.name, case.identity]
+            name = f"{case.name}-{count}" if count > 1 else case.name
+            cases.append(replace(case, name=name, id=row_id, patient=patient))
+    return cases
+
+
+def refuse(problem: str) -> NoReturn:
+    """Open a case that cannot be used."""
+    raise InputError(problem)
 
 
 def digest(*values: object) -> str:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from spectralzoo.io.cases import Case, Inventory, digest, fingerprint, folder_name
+from spectralzoo.io.cases import Case, Inventory, digest, fingerprint, folder_name, listed_cases
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.folders import absolute, list_files
 from spectralzoo.io.geometry import Shape, Voxels
 from spectralzoo.io.stacks import Stack, entries, is_stack_file, open_stack, planes_together
-from spectralzoo.io.tables import TABLE_SUFFIXES, read_table
+from spectralzoo.io.tables import Row, is_table, read_table
 
 _LAYOUT = "a folder with one TIFF stack, NIfTI file or sub-folder of slices for each energy bin"
 _BIN_NAME = re.compile(r"(?i)bin|kev|energy")
@@ -68,28 +68,27 @@ def open_core(folder: Path, exclude: Path | None = None) -> Core:
 def find_cores(path: Path, exclude: Path | None = None) -> Inventory:
     """The core at `path`, the cores in a folder tree, or those in a table's `image` column."""
     path = absolute(path)
-    found: list[tuple[Path, Sequence[str], str | None]]
-    is_table = path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
-    if is_table:
-        rows = read_table(path, required=["image"]).rows
-        found = [(r.path("image"), re.split(r"[/\\]", r["image"]), r.get("id")) for r in rows]
-    else:
-        folders = _core_folders(path, exclude, set()) if path.is_dir() else []
-        found = [(one, one.relative_to(path).parts or [path.name], None) for one in folders]
-    if not found:
-        raise _no_core(path)
-    cases = [
-        Case(
+
+    def core(folder: Path, parts: Sequence[str]) -> Case[Core]:
+        return Case(
             name=folder_name(parts),
-            id=listed_id or None,
             source=folder,
             identity=digest(str(folder.resolve())),
             fingerprint=_fingerprint(folder, exclude),
             opener=partial(open_core, folder, exclude),
         )
-        for folder, parts, listed_id in found
-    ]
-    return Inventory(cases, {}, is_cohort=is_table or len(cases) > 1)
+
+    def core_of(row: Row) -> list[Case[Core]]:
+        return [core(row.path("image"), re.split(r"[/\\]", row["image"]))]
+
+    if is_table(path):
+        table = read_table(path, required=("image",))
+        return Inventory(listed_cases(table, "image", core_of), {}, is_cohort=True)
+    folders = _core_folders(path, exclude, set()) if path.is_dir() else []
+    if not folders:
+        raise _no_core(path)
+    cases = [core(folder, folder.relative_to(path).parts or [path.name]) for folder in folders]
+    return Inventory(cases, {}, is_cohort=len(cases) > 1)
 
 
 def _no_core(path: Path) -> InputError:

@@ -7,14 +7,22 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from spectralzoo.io.cases import Case, Inventory, digest, fingerprint, folder_name
+from spectralzoo.io.cases import (
+    Case,
+    Inventory,
+    digest,
+    fingerprint,
+    folder_name,
+    listed_cases,
+    refuse,
+)
 from spectralzoo.io.dicom.headers import read_header
 from spectralzoo.io.dicom.pixels import open_stack
 from spectralzoo.io.dicom.series import OUR_RESULTS, Series, collect_series
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.folders import absolute, list_files
 from spectralzoo.io.scan import Scan
-from spectralzoo.io.tables import TABLE_SUFFIXES, Row, read_table
+from spectralzoo.io.tables import Row, is_table, read_table
 from spectralzoo.io.volume_headers import read_volume_header, volume_suffix
 from spectralzoo.io.volumes import open_volume
 from spectralzoo.physics.energies import Energy
@@ -50,8 +58,14 @@ def find_cases(path: Path, *, series: str | None = None, exclude: Path | None = 
     """
     path = absolute(path)
     skipped: Counter[str] = Counter()
-    if path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir():
-        cases = list(_table_cases(path, series, exclude, skipped))
+
+    def scans_of(row: Row) -> Iterator[Case[Scan]]:
+        kvp = stated_kvp(row)
+        for scan in _search(row.path("image"), row.stated("series") or series, exclude, skipped):
+            yield _case(scan, _cohort_name(scan, path.parent, row.get("id", "")), kvp)
+
+    if is_table(path):
+        cases = listed_cases(read_table(path, required=("image",)), "image", scans_of)
         return Inventory(cases, dict(+skipped), is_cohort=True)
     found = _search(path, series, exclude, skipped)
     if len(found) == 1 and found[0].source == path and series is None:
@@ -120,7 +134,7 @@ def _volume(path: Path, *, is_named: bool) -> _Found | None:
 def _stacks(series: Series) -> Iterator[_Found]:
     label = () if series.number is None else (f"series{series.number}",)
     if series.problem:
-        opener = partial(_refuse, series.problem)
+        opener = partial(refuse, series.problem)
         yield _Found(series.source, opener, fingerprint(series.files), (series.uid, 0), label)
     for index, stack in enumerate(series.stacks):
         yield _Found(
@@ -130,25 +144,6 @@ def _stacks(series: Series) -> Iterator[_Found]:
             (series.uid, index),
             (*label, f"part{index + 1}") if len(series.stacks) > 1 else label,
         )
-
-
-def _table_cases(
-    path: Path, series: str | None, exclude: Path | None, skipped: Counter[str]
-) -> Iterator[Case]:
-    table = read_table(path, required=("image",))
-    names: Counter[str] = Counter()
-    for row in table.rows:
-        kvp = None
-        try:
-            kvp = stated_kvp(row)
-            found = _search(row.path("image"), row.stated("series") or series, exclude, skipped)
-        except InputError as error:
-            found = [_refused(row.path("image") if row["image"] else path, str(error))]
-        for scan in found:
-            name = _cohort_name(scan, path.parent, row.get("id", ""))
-            names[name] += 1
-            name += f"-{names[name]}" if names[name] > 1 else ""
-            yield _case(scan, name, row.get("id") or None, kvp)
 
 
 def stated_kvp(row: Row) -> float | None:
@@ -161,7 +156,7 @@ def stated_kvp(row: Row) -> float | None:
     return kvp
 
 
-def _case(scan: _Found, name: str, row_id: str | None = None, kvp: float | None = None) -> Case:
+def _case(scan: _Found, name: str, kvp: float | None = None) -> Case:
     def opener() -> Scan:
         opened = scan.opener()
         stated = opened.energy
@@ -174,7 +169,6 @@ def _case(scan: _Found, name: str, row_id: str | None = None, kvp: float | None 
 
     return Case(
         name=name,
-        id=row_id,
         source=scan.source,
         identity=digest(os.path.realpath(scan.source), scan.part),
         fingerprint=digest(scan.fingerprint, kvp),
@@ -196,8 +190,4 @@ def _stem(path: Path) -> str:
 
 
 def _refused(source: Path, problem: str) -> _Found:
-    return _Found(source, partial(_refuse, problem))
-
-
-def _refuse(problem: str) -> Scan:
-    raise InputError(problem)
+    return _Found(source, partial(refuse, problem))

@@ -4,27 +4,26 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from spectralzoo.io.cases import Case, Inventory, digest, folder_name
+from spectralzoo.io.cases import Case, Inventory, digest, folder_name, listed_cases
 from spectralzoo.io.discovery import find_cases
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.folders import absolute
 from spectralzoo.io.pair import Pair
 from spectralzoo.io.scan import Scan
-from spectralzoo.io.tables import TABLE_SUFFIXES, Row, read_table
+from spectralzoo.io.tables import MissingColumnsError, Row, is_table, read_table
 
 _ENERGY_WORD = re.compile(r"low|high|(?:sn)?(\d+)[ _]?(?:kvp?|kev)", re.IGNORECASE)
 
 
 def is_paired(path: str | Path | None, high: str | Path | None) -> bool:
     """Whether ``--input`` and ``--input_high`` are one pair, or the former is a table of pairs."""
-    if high is not None or path is None or not _is_table(Path(path)):
+    if high is not None or path is None or not is_table(Path(path)):
         return high is not None
     try:
         columns = read_table(Path(path), required=("low", "high")).columns
-    except InputError:
+    except MissingColumnsError:
         return False
     return "image" not in columns
 
@@ -40,15 +39,11 @@ def find_pairs(path: Path, high: Path | None = None) -> Inventory:
     path = absolute(path)
     if high is not None:
         return Inventory([_one_pair(path, absolute(high))], {}, is_cohort=False)
-    if _is_table(path):
-        rows = read_table(path, required=("low", "high")).rows
-        return Inventory([_listed_pair(row) for row in rows], {}, is_cohort=True)
+    if is_table(path):
+        table = read_table(path, required=("low", "high"))
+        return Inventory(listed_cases(table, "low", _listed_pair), {}, is_cohort=True)
     found = find_cases(path)
     return Inventory(_in_twos(found.cases, path), found.skipped, is_cohort=True)
-
-
-def _is_table(path: Path) -> bool:
-    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
 def _one_pair(low: Path, high: Path) -> Case[Pair]:
@@ -64,18 +59,10 @@ def _one_pair(low: Path, high: Path) -> Case[Pair]:
     return _pair(lows[0], highs[0])
 
 
-def _listed_pair(row: Row) -> Case[Pair]:
-    def refuse(error: InputError) -> Pair:
-        raise error
-
+def _listed_pair(row: Row) -> list[Case[Pair]]:
+    case = _one_pair(row.path("low"), row.path("high"))
     key = digest(row["low"], row["high"], row.get("id", ""))
-    try:
-        case = _one_pair(row.path("low"), row.path("high"))
-    except InputError as error:
-        opener = partial(refuse, error)
-        case = Case(name="pair", source=row.table.path, identity=key, fingerprint="", opener=opener)
-    name = f"{folder_name([case.source.parent.name, case.name])}-{key[:8]}"
-    return replace(case, name=name, id=row.get("id") or None, patient=row.get("patient") or None)
+    return [replace(case, name=f"{folder_name([case.source.parent.name, case.name])}-{key[:8]}")]
 
 
 def _in_twos(cases: Sequence[Case[Scan]], root: Path) -> list[Case[Pair]]:

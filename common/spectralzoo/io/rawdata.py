@@ -1,27 +1,30 @@
 """Finding and opening raw data, in either format, with the lesion that goes with it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from spectralzoo.io.cases import Case, Inventory, digest, fingerprint, folder_name
+from spectralzoo.io.cases import Case, Inventory, digest, fingerprint, folder_name, listed_cases
 from spectralzoo.io.dicom.ct_pd import CtPdRawData
-from spectralzoo.io.discovery import find_cases, open_scan
+from spectralzoo.io.discovery import find_cases
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.folders import absolute, list_files
 from spectralzoo.io.masks import read_mask
 from spectralzoo.io.rawdata_files import RAWDATA, NiftiRawData, geometry_path
 from spectralzoo.io.scan import Scan
-from spectralzoo.io.tables import TABLE_SUFFIXES, read_table
+from spectralzoo.io.tables import Row, is_table, read_table
 from spectralzoo.io.volume_headers import read_volume_header
 from spectralzoo.physics.cone_beam import box_corners
 from spectralzoo.physics.shadows import Lesion
 
 StoredRawData = NiftiRawData | CtPdRawData
+
+# As a share of the scanner's field of view: 200 of 500 mm, which a head's CT still spans.
+_NARROWEST_CT = 0.4
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,8 @@ class Placement:
     """Where a DICOM-CT-PD scanner stands around the patient, which its files do not say.
 
     Attributes:
-        axis_mm: The patient's (x, y) on the axis of rotation; by default the mask file's centre.
+        axis_mm: The patient's (x, y) on the axis of rotation; by default the centre of a
+            mask that is not cropped.
         scanner_axes: See `CtPdRawData`.
     """
 
@@ -59,9 +63,7 @@ def open_rawdata(
     path = _file_within(path)
     rawdata: StoredRawData
     if path.is_dir():
-        rawdata = CtPdRawData(
-            path, placement.axis_mm or _centre(mask, path), placement.scanner_axes
-        )
+        rawdata = _open_ct_pd(path, mask, placement)
     elif path.name.lower().endswith((".nii", ".nii.gz")):
         rawdata = NiftiRawData(path)
     else:
@@ -90,30 +92,26 @@ def rawdata_fingerprint(path: Path) -> str:
 def find_lesions(path: Path, mask: Path | None, placement: Placement) -> Inventory:
     """One case for raw data and its `mask`, or one for each row of a table of the two."""
     path = absolute(path)
-    if _is_table(path):
-        _refuse_shared_mask(mask, path)
-        rows = read_table(path, required=("rawdata", "mask")).rows
-        entries = [(row.path("rawdata"), row.path("mask"), row.get("id") or None) for row in rows]
-    elif mask is None:
-        raise InputError("--mask is missing; add --mask PATH to the command.")
-    else:
-        entries = [(path, absolute(mask), None)]
 
-    cases = []
-    for source, mask, row_id in entries:
-        identity = digest(os.path.realpath(_file_within(source)), os.path.realpath(mask))
-        name = folder_name([source.parent.name if source.name == RAWDATA else source.stem])
-        cases.append(
-            Case(
-                name=f"{name}-{identity[:8]}" if _is_table(path) else name,
-                id=row_id,
-                source=source,
-                identity=identity,
-                fingerprint=digest(rawdata_fingerprint(source), fingerprint([mask])),
-                opener=partial(open_lesion, source, mask, placement),
-            )
+    def lesion(source: Path, mask: Path) -> Case[tuple[StoredRawData, Lesion]]:
+        return Case(
+            name=folder_name([source.parent.name if source.name == RAWDATA else source.stem]),
+            source=source,
+            identity=digest(os.path.realpath(_file_within(source)), os.path.realpath(mask)),
+            fingerprint=digest(rawdata_fingerprint(source), fingerprint([mask])),
+            opener=partial(open_lesion, source, mask, placement),
         )
-    return Inventory(cases, {}, is_cohort=_is_table(path))
+
+    def lesion_of(row: Row) -> list[Case]:
+        return [_hashed(lesion(row.path("rawdata"), row.path("mask")))]
+
+    if is_table(path):
+        _refuse_shared_mask(mask, path)
+        table = read_table(path, required=("rawdata", "mask"))
+        return Inventory(listed_cases(table, "rawdata", lesion_of), {}, is_cohort=True)
+    if mask is None:
+        raise InputError("--mask is missing; add --mask PATH to the command.")
+    return Inventory([lesion(path, absolute(mask))], {}, is_cohort=False)
 
 
 def find_scans(
@@ -121,31 +119,24 @@ def find_scans(
 ) -> Inventory:
     """The CT scans under `path`, each with `mask`, or with the one in its row of a table."""
     path = absolute(path)
-    if _is_table(path) and "mask" in read_table(path, required=("image",)).columns:
+
+    def scans_of(row: Row) -> list[Case]:
+        own_mask = row.path("mask") if row.stated("mask") else None
+        own = find_cases(row.path("image"), series=row.stated("series") or series, exclude=exclude)
+        return [_hashed(_with_mask(scan, own_mask)) for scan in own.cases]
+
+    if is_table(path) and "mask" in (table := read_table(path, required=("image",))).columns:
         _refuse_shared_mask(mask, path)
-        return Inventory(list(_rows_with_masks(path, series)), {}, is_cohort=True)
+        return Inventory(listed_cases(table, "image", scans_of), {}, is_cohort=True)
     found = find_cases(path, series=series, exclude=exclude)
     if len(found.cases) > 1:
         _refuse_shared_mask(mask, path)
     return Inventory([_with_mask(c, mask) for c in found.cases], found.skipped, found.is_cohort)
 
 
-def _rows_with_masks(path: Path, series: str | None) -> Iterator[Case[tuple[Scan, Path | None]]]:
-    for row in read_table(path, required=("image", "mask")).rows:
-        mask = row.path("mask") if row["mask"] else None
-        for scan in _scans_or_failure(row.path("image"), row.get("series") or series):
-            case = _with_mask(scan, mask)
-            yield replace(case, name=f"{case.name}-{case.identity[:8]}", id=row.get("id") or None)
-
-
-def _scans_or_failure(image: Path, series: str | None) -> list[Case[Scan]]:
-    try:
-        return find_cases(image, series=series).cases
-    except InputError:  # Opening it fails in the same way, and costs only this case.
-        opener, name = partial(open_scan, image, series=series), folder_name([image.stem])
-        return [
-            Case(name=name, source=image, identity=digest(image), fingerprint="", opener=opener)
-        ]
+def _hashed(case: Case) -> Case:
+    """Rows may list one scan with several masks, or scans of one name."""
+    return replace(case, name=f"{case.name}-{case.identity[:8]}")
 
 
 def _with_mask(scan: Case[Scan], mask: Path | None) -> Case[tuple[Scan, Path | None]]:
@@ -159,21 +150,27 @@ def _with_mask(scan: Case[Scan], mask: Path | None) -> Case[tuple[Scan, Path | N
     )
 
 
-def _centre(mask: Path | None, rawdata: Path) -> list[float]:
-    """The (x, y) of the centre of the image on which the mask was drawn."""
+def _open_ct_pd(folder: Path, mask: Path | None, placement: Placement) -> CtPdRawData:
+    """Unless it is given, the axis is the centre of the CT on whose grid the mask lies."""
+    if placement.axis_mm is not None:
+        return CtPdRawData(folder, placement.axis_mm, placement.scanner_axes)
     if mask is None:
-        raise InputError(f"{rawdata}: with no mask, its axis is unknown; add --axis_mm X,Y.")
+        raise InputError(f"{folder}: with no mask, its axis is unknown; add --axis_mm X,Y.")
     grid = read_volume_header(mask).grid
-    return box_corners(grid.shape, grid.index_to_lps).mean(axis=0)[:2].tolist()
+    corners = box_corners(grid.shape, grid.index_to_lps)[:, :2]
+    rawdata = CtPdRawData(folder, corners.mean(axis=0).tolist(), placement.scanner_axes)
+    width = np.ptp(corners, axis=0).min()
+    if width < _NARROWEST_CT * rawdata.geometry.field_of_view_mm:
+        raise InputError(
+            f"{mask}: is {width:.0f} mm wide, too narrow to be a whole CT, so the axis of "
+            f"{folder} is unknown; add --axis_mm X,Y, the centre of the uncropped CT."
+        )
+    return rawdata
 
 
 def _refuse_shared_mask(mask: Path | None, cohort: Path) -> None:
     if mask is not None:
         raise InputError(f"{cohort}: --mask fits one scan only; give a table with a mask column.")
-
-
-def _is_table(path: Path) -> bool:
-    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
 def _file_within(path: Path) -> Path:

@@ -26,6 +26,10 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\
 _Lines = list[tuple[int, list[str]]]
 
 
+class MissingColumnsError(InputError):
+    """No row of a table names all the required columns."""
+
+
 @dataclass(frozen=True)
 class Table:
     """A table's text. `columns` are case-folded; `headings` are the same names as written."""
@@ -35,10 +39,6 @@ class Table:
     headings: tuple[str, ...]
     rows: list["Row"] = field(default_factory=list, repr=False)
     _marks: dict[str, set[str]] = field(default_factory=dict, repr=False)
-
-    def numbers(self, column: str) -> list[float]:
-        """A column's values, by the rules of `Row.number`."""
-        return [row.number(column) for row in self.rows]
 
     def decimal_marks(self, column: str) -> set[str]:
         """The marks that stand in a column where they can only be decimal ones."""
@@ -89,6 +89,11 @@ class Row(dict[str, str]):
         """An error that names the file, this row, the column and the value."""
         value = f" {self[column]!r}" if self[column] else ""
         return InputError(f"{self.table.path}, row {self.line}: {column}{value} {complaint}.")
+
+
+def is_table(path: Path) -> bool:
+    """Whether a path is named like a table, and is no folder."""
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
 def read_table(path: Path, required: Sequence[str] = ()) -> Table:
@@ -237,7 +242,7 @@ def _no_header(path: Path, sheets: list[_Lines], required: Sequence[str]) -> Inp
         rows, key=lambda row: (len(set(required) & set(map(column_name, row))), _width(row))
     )
     missing = [column for column in required if column not in map(column_name, nearest)]
-    return InputError(
+    return MissingColumnsError(
         f"{path}: has no column {', '.join(missing)} (found: {', '.join(nearest)[:200]}); "
         f"the header needs {', '.join(required)}."
     )
