@@ -1,17 +1,22 @@
 """Write the simulated inputs of ``make demo`` and the tutorials."""
 
 import argparse
-import csv
-from collections.abc import Iterable, Sequence
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import nibabel as nib
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
+from spectralzoo.io.errors import InputError
+from spectralzoo.io.tables import write_table
 from spectralzoo.simulation import samples
 from spectralzoo.simulation.torso import simulate_torso_scan
+from spectralzoo.workflows.failures import describe
+from spectralzoo.workflows.store import OutputStore
 
 _FIELD_OF_VIEW_MM = 409.6
 _SLICE_MM = 5.0
@@ -35,7 +40,7 @@ def write_rods(folder: Path, slices: int = 4) -> None:
         _save_volume(folder / f"{name}.nii.gz", hu, 0.8, _SLICE_MM)
     header = ["material", "x_mm", "y_mm", "z_mm", "radius_mm", "mg_ml"]
     rows = [(name, x, y, 0, samples.ROD_RADIUS_MM - 4, mg_ml) for name, x, y, mg_ml in samples.RODS]
-    _save_table(folder / "rois.csv", header, rows)
+    write_table(folder / "rois.csv", (dict(zip(header, row, strict=True)) for row in rows))
 
 
 def write_core(folder: Path, slices: int = 4) -> None:
@@ -58,11 +63,13 @@ def write_nodules(folder: Path, cases: int = 80) -> None:
     for index in range(cases):
         label, name = index % 2, f"nodule_{index}"
         diameter_mm = round(rng.uniform(7, 18) if label else rng.uniform(4, 10), 1)
-        files = [f"{name}.nii.gz", f"{name}_mask.nii.gz"]
-        for file, volume in zip(files, samples.lung_nodule(diameter_mm, index), strict=True):
+        files = {"image": f"{name}.nii.gz", "mask": f"{name}_mask.nii.gz"}
+        for file, volume in zip(
+            files.values(), samples.lung_nodule(diameter_mm, index), strict=True
+        ):
             _save_volume(folder / file, volume, 1.0, 1.0)
-        rows.append((name, *files, label, diameter_mm))
-    _save_table(folder / "cases.csv", ["id", "image", "mask", "label", "diameter_mm"], rows)
+        rows.append({"id": name, **files, "label": label, "diameter_mm": diameter_mm})
+    write_table(folder / "cases.csv", rows)
 
 
 def _save_volume(path: Path, volume: NDArray, pixel_mm: float, slice_mm: float) -> None:
@@ -73,18 +80,31 @@ def _save_volume(path: Path, volume: NDArray, pixel_mm: float, slice_mm: float) 
     nib.save(nib.Nifti1Image(np.rint(volume).astype(np.int16).T, index_to_ras), path)
 
 
-def _save_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([header, *rows])
-
-
 WRITERS = {"torso": write_torso, "rods": write_rods, "core": write_core, "nodules": write_nodules}
 
-if __name__ == "__main__":
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Write one kind of input, unless that would replace a file that this command did not write."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=WRITERS)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--count", type=int, help="the number of slices, or of nodules")
-    options = parser.parse_args()
-    options.folder.mkdir(parents=True, exist_ok=True)
-    WRITERS[options.kind](options.folder, *filter(None, [options.count]))
+    options = parser.parse_args(arguments)
+    if options.count is not None and options.count < 1:
+        parser.exit(2, f"error: --count is a whole number from 1 up, not '{options.count}'.\n")
+    try:
+        options.folder.mkdir(parents=True, exist_ok=True)
+        store = OutputStore(options.folder)
+        with TemporaryDirectory() as scratch:
+            WRITERS[options.kind](Path(scratch), *filter(None, [options.count]))
+            names = sorted(path.name for path in Path(scratch).iterdir())
+            store.check_replaceable(*names, advice="choose another folder")
+            for name in names:
+                with store.publish(name) as path:
+                    shutil.copyfile(Path(scratch, name), path)
+    except (InputError, OSError) as error:
+        parser.exit(2, f"error: {describe(error) or error}\n")
+
+
+if __name__ == "__main__":
+    main()

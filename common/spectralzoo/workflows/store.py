@@ -118,14 +118,14 @@ class OutputStore:
                     return
         raise InputError(f"{folder.path} holds other files; move it or change --output_dir.")
 
-    def check_replaceable(self, *names: str) -> None:
+    def check_replaceable(self, *names: str, advice: str = "change --output_dir") -> None:
         """Refuse if a file of one of these names exists and is not as `publish` left it."""
         for name in names:
             path = self.root / name
             if path.exists() and file_sha256(path) not in self._published(name):
                 raise InputError(
                     f"{path} was not written by spectralzoo, or was edited since; "
-                    "move it or change --output_dir."
+                    f"move it or {advice}."
                 )
 
     @contextmanager
