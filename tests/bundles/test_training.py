@@ -12,6 +12,7 @@ from mlflow import MlflowClient
 from spectralzoo.physics.bases import load_basis
 from spectralzoo.simulation.examples import FixedExamples
 from spectralzoo.simulation.torso import Torso, procedural_anatomy
+from spectralzoo.workflows.comparison import compared_methods
 from spectralzoo.workflows.training.budget import Budget
 
 BUNDLES = Path(__file__).resolve().parents[2] / "bundles"
@@ -137,11 +138,15 @@ def test_what_is_no_pair_is_refused(run_config, pair, torso, tmp_path, low, high
         ("evaluate", {"method": "magic"}, "magic"),
         ("evaluate", {"basis": "rutine"}, "rutine"),
         ("evaluate", {"rois": "rois.csv"}, "--rois needs --input"),
+        ("evaluate", {"rois": "rois.csv", "input": "a.nii"}, "--torsos is for the simulated"),
+        ("evaluate", {"derive": "vnc"}, "--rois is missing, which --derive is for"),
+        ("evaluate", {"compare": "inversion,magic"}, "--compare magic is unknown"),
     ],
 )
 def test_a_bad_setting_is_named(run_config, tmp_path, config, flags, expected):
     outcome = run_config(f"mmdx_decomposition/{config}", output_dir=tmp_path, torsos=2, **flags)
     assert expected in outcome.error
+    assert not (tmp_path / "metrics.json").exists()
 
 
 def test_a_file_store_is_refused_before_training(run_config, tmp_path, monkeypatch):
@@ -188,3 +193,14 @@ def test_evaluate_measures_regions_of_a_scan(run_config, torso, tmp_path, name, 
     rois.write_text("tissue,x_mm,y_mm,z_mm,radius_mm\noutside,-185,-185,5,15\n")
     means = scores(run_config, tmp_path / "out", name, input=torso, rois=rois)["tissues"]["outside"]
     assert means[column] == pytest.approx({"air": 1, "low": -1000}[column], rel=0.02)
+
+
+def test_regions_are_measured_with_an_overridden_component(run_config, torso, tmp_path):
+    rois = tmp_path / "rois.csv"
+    rois.write_text("x_mm,y_mm,z_mm,radius_mm\n0,0,5,15\n")
+    flags = {"input": torso, "rois": rois, "output_dir": tmp_path, "network#weights": "absent.pt"}
+    assert "absent.pt" in run_config("dect_generation/evaluate", **flags).error
+
+
+def test_one_method_may_be_compared():
+    assert compared_methods("inversion") == ["inversion"]

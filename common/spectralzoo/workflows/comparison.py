@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.flags import listed
 from spectralzoo.networks.decomposition import Decomposition
 from spectralzoo.physics.bases import Basis
 from spectralzoo.reports.comparison import save_comparison
@@ -14,6 +15,15 @@ from spectralzoo.workflows.decomposer import METHODS, is_trained_for, with_metho
 from spectralzoo.workflows.store import OutputStore
 
 FIGURE = "comparison.png"
+
+
+def compared_methods(flag: str | Sequence[str] | None) -> list[str]:
+    """The value of ``--compare``."""
+    methods = listed(flag)
+    for method in methods:
+        if method not in METHODS:
+            raise InputError(f"--compare {method} is unknown; use any of {', '.join(METHODS)}.")
+    return methods
 
 
 @torch.no_grad()
@@ -26,8 +36,6 @@ def draw_comparison(
     output_dir: str | Path,
 ) -> Path | None:
     """Write ``comparison.png`` for the first example; MMDX is in it where it has weights."""
-    if isinstance(methods, str) or not set(methods) <= set(METHODS):
-        raise InputError(f"--compare takes a list from {list(METHODS)}, not {methods}.")
     if not methods:
         return None
     example, pair_hu = examples[0], torch.from_numpy(basis.pair_hu).float()

@@ -32,7 +32,7 @@ def evaluate_regions(
     dataset: SlabDataset,
     evaluator: Evaluator,
     maps: MapSet,
-    rois: str | Path | None,
+    rois: str | Path,
     output_dir: str | Path,
 ) -> dict[str, Any]:
     """Write ``regions.csv`` and ``metrics.json``, and return the latter's entries.
@@ -48,8 +48,6 @@ def evaluate_regions(
             end of a path; rows for scans that are not in the input are left out.
         output_dir: Where the two files go.
     """
-    if rois is None:
-        raise InputError("--rois is missing; give a table of x_mm, y_mm, z_mm and radius_mm.")
     store = OutputStore(Path(output_dir))
     store.check_replaceable(TABLE, METRICS)
     table = read_rois(Path(rois))

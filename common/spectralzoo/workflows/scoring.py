@@ -16,12 +16,35 @@ from spectralzoo.io.errors import InputError
 from spectralzoo.reports.scores import Images, example_section, scores_section
 from spectralzoo.reports.summary import provenance, write_json
 from spectralzoo.workflows import command
+from spectralzoo.workflows.classification.recipe import load_recipe
 from spectralzoo.workflows.regions import METRICS, evaluate_regions
 from spectralzoo.workflows.store import OutputStore
 from spectralzoo.workflows.tracking.artifacts import log_picture, log_report
 from spectralzoo.workflows.tracking.run import Run, recording
 
+# Entries that evaluate.json and inference.json both have, each for another purpose.
+_NOT_SHARED = ("dataset", "evaluator")
+
 logger = logging.getLogger(__name__)
+
+
+def evaluate(need_rois: Sequence[str]) -> None:
+    """Measure the regions of ``--rois``, or else run the config's ``score_simulation``.
+
+    Args:
+        need_rois: The flags that describe a user's scan, which a simulation would ignore.
+    """
+    config = command.running_config()
+    assert config is not None
+    if config["rois"] is not None:
+        return _score_regions(config)
+    for name in need_rois:
+        if config[name] is not None:
+            raise InputError(
+                f"--rois is missing, which --{name} is for; "
+                "give a table of x_mm, y_mm, z_mm and radius_mm."
+            )
+    command.resolve("score_simulation")
 
 
 def scores_of(evaluator: Evaluator) -> dict[str, float]:
@@ -97,17 +120,23 @@ def _first_image(batch: Tensor | Mapping[str, Tensor], key: str) -> Images | Non
     return images[0].float().numpy(force=True)
 
 
-def score_regions(rois: str | Path | None, settings: Mapping[str, Any]) -> None:
-    """Measure regions with the components of the bundle's ``inference.json``, so set."""
-    if settings["input"] is None:
+def _score_regions(config: Mapping[str, Any]) -> None:
+    """Measure regions with the bundle's ``inference.json``, under the entries of `config`."""
+    if config["input"] is None:
         raise InputError("--rois needs --input, the scan in which the regions lie.")
-    inference = ConfigParser()
-    inference.read_config(Path(settings["bundle_root"], "configs", "inference.json"))
-    inference.update(dict(settings))
-    parts = (inference.get_parsed_content(name) for name in ("dataset", "evaluator", "maps"))
-    dataset, evaluator, maps = parts
+    root = Path(command.resolve("bundle_root"))
+    defaults, inference = (
+        ConfigParser.load_config_file(root / "configs" / name)
+        for name in ("evaluate.json", "inference.json")
+    )
+    for name in (*_NOT_SHARED, *(name for name in defaults if name not in inference)):
+        if name != "rois" and config[name] != defaults[name]:
+            raise InputError(f"--{name} is for the simulated test set; with --rois, leave it out.")
+    shared = {name: value for name, value in config.items() if name not in _NOT_SHARED}
+    part = load_recipe(root, "inference.json", shared).build()
+    dataset, evaluator, maps = map(part, ("dataset", "evaluator", "maps"))
     with recording("evaluate") as run:
-        found = evaluate_regions(dataset, evaluator, maps, rois, settings["output_dir"])
+        found = evaluate_regions(dataset, evaluator, maps, part("rois"), part("output_dir"))
         # The other scores are named after cells of the user's table.
         scores = {name: found[name] for name in ("regions", "vfa") if name in found}
         run.log(scores)

@@ -36,6 +36,19 @@ def scoring_examples(
     return with_white_noise(examples, added_noise) if added_noise else examples
 
 
+def scoring_facts(
+    core: str | Path | None,
+    method: Method,
+    simulated: SimulatedScans,
+    phantom: str,
+    added_noise: float,
+) -> dict[str, object]:
+    """What ``metrics.json`` says of the examples and the method."""
+    simulation = {"phantom": phantom, "photons": simulated.photons, "size": simulated.size}
+    data = simulation if core is None else {"data": "labelled core"}
+    return {**data, "method": method.name, "added_noise": added_noise}
+
+
 def _for(method: Method, example: Example) -> Example:
     """An example in the scan's basis, as the method takes it and with the maps that it gives."""
     fractions = example["fractions"]
@@ -44,12 +57,15 @@ def _for(method: Method, example: Example) -> Example:
     return {"image": RescaleBinsd(method.scale)(example)["image"], "fractions": maps}
 
 
-def calibrated_on_simulation(method: Method, simulated: SimulatedScans, scans: int) -> Method:
+def calibrated_on_simulation(
+    core: str | Path | None, method: Method, simulated: SimulatedScans, scans: int
+) -> Method:
     """Give least squares what ``calibrate`` would measure, since hardening shifts every value.
 
     The regions are the inner pixels of each material, in scans that are not the test set's.
+    A user's `core` is no simulation, and keeps the method as it is.
     """
-    if method.name == "network" or method.scan.is_measured:
+    if core is not None or method.name == "network" or method.scan.is_measured:
         return method
     held_out = simulated("validation", "discs", min(scans, CALIBRATION_SCANS))
     images = np.stack([scan.hardened + scan.noise for scan in held_out], axis=1)

@@ -70,8 +70,14 @@ class Unlabelled:
     slices_per_batch = 1
 
     def __init__(
-        self, basis: Basis, path: str | Path, high: str | Path | None, energies: str | None
+        self,
+        basis: Basis,
+        path: str | Path,
+        high: str | Path | None,
+        energies: str | None,
+        fine_tuning: bool = False,
     ) -> None:
+        self._fine_tuning = fine_tuning
         given, seen = parse_energies(energies), {}
 
         def prepare(pair: Pair, piece: Tensor) -> tuple[Tensor, NoiseModel]:
@@ -98,7 +104,9 @@ class Unlabelled:
         return [_recorrupted(piece, noise, rng) for piece, noise in self._validation]
 
     def loss(self, progress: Callable[[int], float], boundary_weight: float) -> nn.Module:
-        return UnlabelledLoss(self.pair_hu, progress, boundary_weight)
+        # Trained weights are past the stage in which the loss leans on pseudo-labels.
+        spent = (lambda _: 1.0) if self._fine_tuning else progress
+        return UnlabelledLoss(self.pair_hu, spent, boundary_weight)
 
 
 def decomposition_data(
@@ -107,13 +115,14 @@ def decomposition_data(
     path: str | Path | None = None,
     high: str | Path | None = None,
     energies: str | None = None,
+    fine_tuning: bool = False,
 ) -> Torsos | Breasts | Unlabelled:
     """The data that a basis and ``--input`` stand for."""
     source.check_input(path, high)
     if basis.beam_hardened and high is None:
         return Breasts(basis, source.torsos, path)
     if path is not None:
-        return Unlabelled(basis, path, high, energies)
+        return Unlabelled(basis, path, high, energies, fine_tuning)
     if energies is not None:
         raise InputError("--energies describes the pairs of --input; add that, or leave it out.")
     return Torsos(basis, source)
