@@ -133,6 +133,10 @@ def read_scan(path):
     return scan, scan.read()
 
 
+def mean_over(disc, images):
+    return images[..., disc.rows, disc.columns].mean(axis=-1, dtype=np.float64)
+
+
 def measure(method, folder, table, alter=unchanged):
     """Each region of a table, whose scans lie in `folder`."""
     basis, regions = load_basis(), []
@@ -144,13 +148,13 @@ def measure(method, folder, table, alter=unchanged):
         disc = locate_disc(roi.centre_mm, roi.radius_mm, index_to_lps, (len(volume), *image.shape))
         kvp, pixel_mm = scan.energy or 120, tuple(np.linalg.norm(index_to_lps[:3, 1:3], axis=0))
         pair, maps = method(torch.from_numpy(image)[None, None], kvp, pixel_mm)
-        fractions, material_hu = disc.mean(maps[0].numpy()), basis.scan_hu(kvp)
+        fractions, material_hu = mean_over(disc, maps[0].numpy()), basis.scan_hu(kvp)
         excess = fractions * (material_hu - material_hu[basis.materials.index("muscle")])
         regions.append(
             Region(
                 roi.columns["tissue"],
-                float(disc.mean(image)),
-                *disc.mean(pair[0].numpy()),
+                float(mean_over(disc, image)),
+                *mean_over(disc, pair[0].numpy()),
                 dict(zip(basis.materials, fractions, strict=True)),
                 dict(zip(basis.materials, excess, strict=True)),
                 fractions @ material_hu,

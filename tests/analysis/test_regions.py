@@ -22,7 +22,7 @@ def test_a_disc_is_round_in_millimetres_and_lies_on_the_nearest_slice(tilt):
     assert disc.slice_index == 4
     assert (disc.rows.min(), disc.rows.max()) == (30 - 16, 30 + 16)
     assert (disc.columns.min(), disc.columns.max()) == (20 - 10, 20 + 10)
-    assert disc.mean(np.indices(SHAPE[1:]).astype(float)) == pytest.approx([30, 20])
+    assert [disc.rows.mean(), disc.columns.mean()] == pytest.approx([30, 20])
 
 
 def test_a_disc_smaller_than_a_pixel_takes_the_nearest_one():

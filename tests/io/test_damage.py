@@ -21,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # pydicom's, on 
 seeded = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 shares = st.floats(0, 1, exclude_max=True)
 edits = st.lists(st.tuples(shares, st.binary(max_size=2)), min_size=1, max_size=3)
+BASIS = Path(spectralzoo.physics.__file__).with_name("basis_files") / "routine.yaml"
 ROWS = [["x_mm", "y_mm", "z_mm", "radius_mm"], [1.5, -20, 30, 4], [7, 8.25, -9, 10]]
 
 
@@ -45,6 +46,10 @@ def readable_scans(change, index):
                     scan = case.open()
                     scan.read()
                     yield scan, inventory
+
+
+def test_the_intact_series_is_read():
+    assert [scan.shape[0] for scan, _ in readable_scans(lambda whole: whole, 0)] == [5]
 
 
 @seeded
@@ -74,6 +79,11 @@ def tables(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["rois.csv", "rois.xlsx"])
+def test_the_intact_table_is_read(tables, name):
+    assert [roi.radius_mm for roi in read_rois(tables / name)] == [4, 10]
+
+
+@pytest.mark.parametrize("name", ["rois.csv", "rois.xlsx"])
 @seeded
 @given(changes=edits)
 def test_a_damaged_table_gives_usable_regions_or_one_line(tables, name, changes):
@@ -84,11 +94,16 @@ def test_a_damaged_table_gives_usable_regions_or_one_line(tables, name, changes)
         assert radii == [4, 10] if name.endswith("xlsx") else min(radii) > 0
 
 
+def test_the_intact_basis_is_read(tables):
+    path = tables / "intact.yaml"
+    path.write_bytes(BASIS.read_bytes())
+    np.testing.assert_array_equal(patient_basis(path).pair_hu, patient_basis("routine").pair_hu)
+
+
 @seeded
 @given(edits)
 def test_a_damaged_basis_gives_finite_values_or_one_line(tables, changes):
-    intact = Path(spectralzoo.physics.__file__).with_name("basis_files") / "routine.yaml"
     path = tables / "basis.yaml"
-    path.write_bytes(edited(intact.read_bytes(), changes))
+    path.write_bytes(edited(BASIS.read_bytes(), changes))
     with suppress(InputError):
         assert np.isfinite(patient_basis(path).pair_hu).all()

@@ -15,10 +15,6 @@ class Disc:
     rows: NDArray[np.intp]
     columns: NDArray[np.intp]
 
-    def mean(self, images: NDArray[np.floating]) -> NDArray[np.float64]:
-        """Each image's mean over the disc: (..., rows, columns) to (...)."""
-        return images[..., self.rows, self.columns].mean(axis=-1, dtype=np.float64)
-
 
 def locate_disc(
     centre_mm: Sequence[float],

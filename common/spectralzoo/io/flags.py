@@ -28,7 +28,7 @@ RANGES: dict[str, _Range] = {
     **dict.fromkeys(("pixel_mm", "step_mm", "ct_voxel_mm", "voxel_um"), _POSITIVE),
     **dict.fromkeys(("added_noise", "boundary_weight", "hr_weight", "huber_weight"), _NOT_NEGATIVE),
     "ct_size": _whole(8),
-    "patch_size": _whole(16),
+    "patch_size": _whole(32),
     "inception_blocks": _whole(0, 4),
     "seed": _whole(0, 2**32 - 1),
     "photons": ("0 or a number from 1 to 1e15", lambda number: number == 0 or 1 <= number <= 1e15),

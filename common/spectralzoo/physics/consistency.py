@@ -10,13 +10,13 @@ LOCAL_MEAN_SIGMA_PX = 1.0
 DENSE_HU = 500.0
 
 
-def densest_level(proportions: Tensor, material_hu: Tensor, dense_hu: float = DENSE_HU) -> Tensor:
+def densest_level(proportions: Tensor, material_hu: Tensor) -> Tensor:
     """The CT number (batch, 1, rows, columns) of the dense materials alone, in their proportions.
 
     A brighter pixel saturates there. Undiluted contrast in a vein then stays iodine, although only
     bone could reach its CT number.
     """
-    is_dense = (material_hu >= material_hu.max().clamp(max=dense_hu)).to(proportions)
+    is_dense = (material_hu >= material_hu.max().clamp(max=DENSE_HU)).to(proportions)
     sums = mix(proportions, torch.stack([is_dense * material_hu, is_dense], dim=1))
     return sums[:, :1] / sums[:, 1:]
 

@@ -21,9 +21,7 @@ def dense_slope(pair_hu: Tensor) -> Tensor:
     return slopes.sum() / is_dense.sum().clamp(min=1)
 
 
-def energy_map(
-    source_hu: Tensor, target_hu: Tensor, distance_weight: float = _DISTANCE_WEIGHT
-) -> tuple[Tensor, Tensor]:
+def energy_map(source_hu: Tensor, target_hu: Tensor) -> tuple[Tensor, Tensor]:
     """The matrix (2, 2) and offset (2,) that take one pair's values to another's, as ``x @ m + b``.
 
     Both arguments hold the same materials, (materials, 2). The map keeps the one nearest to water
@@ -34,7 +32,7 @@ def energy_map(
     length = torch.linalg.vector_norm(target, dim=1, keepdim=True).clamp(min=1e-9)
     along = target / length
     normal = along.flip(1) * torch.tensor([1, -1])
-    weight = torch.full_like(length, distance_weight)
+    weight = torch.full_like(length, _DISTANCE_WEIGHT)
     weight[target.mean(dim=1).argmin()] = 1
     rows = [(source / length)[:, :, None] * axis[:, None] for axis in [normal, weight * along]]
     wanted = torch.cat([torch.zeros_like(weight), weight])

@@ -43,12 +43,11 @@ class MeasureVolumesd(Transform):
 
     Args:
         basis: The materials in the channels of ``pred``.
-        metal_hu: The CT number from which a voxel is metal, unless the basis reaches that high.
     """
 
-    def __init__(self, basis: Basis, metal_hu: float = METAL_HU) -> None:
+    def __init__(self, basis: Basis) -> None:
         self.materials = basis.materials
-        self.metal_hu = max(metal_hu, 1.5 * basis.pair_hu[:, 1].max())
+        self.metal_hu = max(METAL_HU, 1.5 * basis.pair_hu[:, 1].max())
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         hu = data["image"][:, -1].numpy(force=True)
