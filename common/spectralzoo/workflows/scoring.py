@@ -70,7 +70,7 @@ def score_simulation(
     """
     store = OutputStore(Path(output_dir))
     store.check_replaceable(METRICS)
-    slices = len(evaluator.data_loader.dataset)  # type: ignore[union-attr, attr-defined]
+    slices = len(evaluator.data_loader.dataset)  # type: ignore[union-attr, arg-type]
     with recording("evaluate") as run:
         with tqdm(desc="Scoring", total=evaluator.state.epoch_length, unit="batch") as bar:
             evaluator.add_event_handler(Events.ITERATION_COMPLETED, lambda _: bar.update())
@@ -138,7 +138,7 @@ def _score_regions(config: Mapping[str, Any]) -> None:
     with recording("evaluate") as run:
         found = evaluate_regions(dataset, evaluator, maps, part("rois"), part("output_dir"))
         # The other scores are named after cells of the user's table.
-        scores = {name: found[name] for name in ("regions", "vfa") if name in found}
+        scores = {name: value for name, value in found.items() if name in ("regions", "vfa")}
         run.log(scores)
         finding = "Each region's values are in regions.csv, in the output folder."
         log_report(run, "Evaluation", finding, [], [scores_section(scores)])
