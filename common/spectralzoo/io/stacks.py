@@ -112,7 +112,9 @@ def _open_tiff(path: Path) -> Stack:
 def _lists_every_page(tiff: tifffile.TiffFile) -> bool:
     """Whether the chain of pages ends as it should. At a break, tifffile reads a shorter stack."""
     last = tiff.pages[-1]
-    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    if (offset := tiff.pages.next_page_offset) is None:
+        return False
+    tiff.filehandle.seek(offset)
     (following,) = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
     return following == 0 and last.size > 0
 

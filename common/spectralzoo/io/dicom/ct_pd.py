@@ -164,7 +164,8 @@ def _check_steady(views: list[_View], centres: Doubles, shifts: Doubles) -> None
     steps = np.diff(np.c_[np.unwrap(centres[:, 0]), centres[:, 1:]], axis=0)
     jumps = (np.abs(steps - np.median(steps, axis=0)) > _LARGEST_JITTER).any(axis=1)
     usual = mode(view.shared for view in views)
-    is_odd = (np.abs(shifts) > _LARGEST_SHIFT).any(axis=1) | [v.shared != usual for v in views]
+    is_odd = np.array([view.shared != usual for view in views])
+    is_odd |= (np.abs(shifts) > _LARGEST_SHIFT).any(axis=1)
     # A stray view spoils the step to it and the step from it.
     is_odd |= np.r_[jumps[0] and not jumps[1:2].any(), jumps]
     if is_odd.any():
