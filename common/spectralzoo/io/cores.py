@@ -39,8 +39,8 @@ class Core:
             is_blank = ~image.any(axis=(1, 2))
             if is_blank.any() and not is_blank.all():
                 raise InputError(
-                    f"{self.bins[int(is_blank.argmax())].source}: slice {index} is 0 throughout, but "
-                    "not in the other bins; copy or export it again."
+                    f"{self.bins[int(is_blank.argmax())].source}: slice {index} is 0 throughout, "
+                    "but not in the other bins; copy or export it again."
                 )
             yield image
 
