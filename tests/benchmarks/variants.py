@@ -31,7 +31,7 @@ def studies(folder):
             ["no_*.yaml"],
             ["inversion", "denoised", "pwls"],
             ["calcification", "air", "adipose", "fibroglandular"],
-            {"basis": "breast", "rescans": 0, "torsos": 32, "batch_size": 8, "patch_size": 80},
+            {"basis": "breast", "rescans": 0, "torsos": 16, "batch_size": 8, "patch_size": 80},
             {"basis": "breast", "torsos": 16, "compare": []},
         ),
         "sandstone": Study(
@@ -79,7 +79,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies(Path()))
     parser.add_argument("folder", type=Path, help="for the trained bundles")
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--jobs", type=int, default=1, help="trainings at a time")
     options = parser.parse_args()
     main(studies(options.folder)[options.study], options.folder, options.steps, options.jobs)
