@@ -71,7 +71,7 @@ class Answerd(Transform):
         flags: dict[str, Any] = {"device": torch.device(request["device"])}
         if (weights := _option(request, "model_filename")) != "model.pt":
             flags["weights"] = self.root / "models" / Path(weights).name
-        (kvp,) = _numbers(request, "kvp", 1) or [None]
+        kvp = next(iter(_numbers(request, "kvp", 1) or []), None)
         if kvp is not None and "map" in request:
             flags["kvp"] = kvp
         match api.load(self.root, **flags):
@@ -118,7 +118,7 @@ def _map(model: api.ScanModel, request: Request, path: Path) -> dict[str, Any]:
             "request it with no result_dtype, and load the file as a volume."
         )
     maps = model(path, only=[name])
-    values, result = maps[name], nest(maps.summary) | {"label_names": {}}
+    values, result = maps[name], nest({**maps.summary, "label_names": {}})
     if name == api.DOMINANT:
         result |= _label_names(model.materials[1:])
     elif wants_labels:

@@ -34,8 +34,9 @@ def test_any_size_gives_the_scan_back_and_fractions_on_the_simplex(shape, precis
     assert torch.allclose(fractions.sum(dim=1), torch.ones(1), atol=1e-5)
 
 
-def test_mmdx_trains_on_one_small_patch():
-    assert MMDX(BASIS).train()(200 * torch.randn(1, 2, 32, 32)).isfinite().all()
+@pytest.mark.parametrize(("kind", "channels"), [(DectGenerator, 1), (MMDX, 2)])
+def test_one_small_patch_can_be_trained_on(kind, channels):
+    assert kind(BASIS).train()(200 * torch.randn(1, channels, 32, 32)).isfinite().all()
 
 
 def test_mmdx_takes_any_number_of_materials():

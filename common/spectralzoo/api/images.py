@@ -39,8 +39,9 @@ def on_grid(image: Any, name: str, spacing_mm: Spacing) -> tuple[NDArray[Any], G
         affine = image.affine.numpy(force=True)
         if np.array_equal(affine, np.eye(4)) and "original_affine" not in image.meta:
             raise InputError(f"{name}: has no geometry; set its affine, or give an array.")
-        voxels = voxels.reshape(voxels.shape[-3:])
-        return voxels.T, Grid.from_fastest_first(voxels.shape, _to_lps(image) @ affine)
+        *_, x, y, z = np.shape(voxels)
+        grid = Grid.from_fastest_first((x, y, z), _to_lps(image) @ affine)
+        return voxels.reshape(x, y, z).T, grid
     if voxels.ndim != 3:
         raise InputError(f"{name}: has shape {voxels.shape}; give (slices, rows, columns).")
     if spacing_mm is None or np.shape(spacing_mm) != (3,) or not min(spacing_mm) > 0:

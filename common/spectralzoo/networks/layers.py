@@ -2,6 +2,17 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+
+class BatchNorm(nn.BatchNorm2d):
+    """Also trains on one small patch, whose coarsest level is a single token with no variance."""
+
+    def forward(self, image: Tensor) -> Tensor:
+        has_variance = self.training and image.numel() > image.shape[1]
+        return functional.batch_norm(
+            image, self.running_mean, self.running_var, self.weight, self.bias, has_variance
+        )
 
 
 class TokenConv(nn.Conv2d):
@@ -30,6 +41,6 @@ def conv_block(in_channels: int, out_channels: int, stride: int = 1) -> nn.Seque
     """A 3 x 3 convolution, batch normalisation and ReLU."""
     return nn.Sequential(
         nn.Conv2d(in_channels, out_channels, 3, stride, padding=1, bias=False),
-        nn.BatchNorm2d(out_channels),
+        BatchNorm(out_channels),
         nn.ReLU(inplace=True),
     )

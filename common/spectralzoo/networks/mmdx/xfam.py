@@ -5,19 +5,8 @@ from typing import Final
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from spectralzoo.networks.layers import as_image, as_tokens
-
-
-class BatchNorm(nn.BatchNorm2d):
-    """Also trains on one small patch, whose coarsest level is a single token with no variance."""
-
-    def forward(self, image: Tensor) -> Tensor:
-        has_variance = self.training and image.numel() > image.shape[1]
-        return functional.batch_norm(
-            image, self.running_mean, self.running_var, self.weight, self.bias, has_variance
-        )
+from spectralzoo.networks.layers import BatchNorm, as_image, as_tokens
 
 
 class XIGB(nn.Module):

@@ -1,6 +1,5 @@
 """Read each row's input once, keep it in a cache, and serve it in batches."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from tqdm import tqdm
 from spectralzoo.analysis.roc import Indices
 from spectralzoo.io.case_table import CaseTable, listing
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.files import replacing
 from spectralzoo.io.tables import Row
 from spectralzoo.workflows.failures import describe
 
@@ -161,10 +161,8 @@ class PrepareCases(PrepareBatch):
 
 
 def _save(example: dict[str, Any], path: Path) -> tuple[Batch, list[str]]:
-    partial = path.with_suffix(f".{os.getpid()}.partial")
-    with partial.open("wb") as file:
+    with replacing(path, unique=True) as partial, partial.open("wb") as file:
         torch.save(example, file)
-    partial.replace(path)
     return _parted(example)
 
 

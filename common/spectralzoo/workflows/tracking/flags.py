@@ -5,12 +5,12 @@ config, paths included.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from monai.bundle import ConfigParser
 from monai.bundle.utils import DEFAULT_HANDLERS_ID, DEFAULT_MLFLOW_SETTINGS
 
-_MONAIS: Mapping[str, Any] = DEFAULT_MLFLOW_SETTINGS["configs"]
+_MONAIS = cast(Mapping[str, Any], DEFAULT_MLFLOW_SETTINGS["configs"])
 
 FLAGS = ("tracking_uri", "experiment_name", "run_name", "save_execute_config")
 ENTRIES = (*FLAGS, "is_not_rank0")

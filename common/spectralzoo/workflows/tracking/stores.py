@@ -10,10 +10,11 @@ from uuid import uuid4
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Experiment, Metric, Param
 from mlflow.exceptions import MlflowException
 
 from spectralzoo.io.errors import InputError
+from spectralzoo.io.files import replacing
 
 DATABASE, ARTIFACTS = "mlflow.db", "mlartifacts"
 
@@ -42,12 +43,12 @@ def sqlite_uri(database: Path) -> str:
 class StoredRun:
     """A run in one store. Each call may fail, and may be repeated.
 
-    Args:
-        run_id: The run to go on with, if the store has it.
+    Attributes:
+        run_id: The run to go on with, if the store has it; empty for a new one.
     """
 
-    def __init__(self, uri: str, experiment: str, name: str, run_id: str | None = None) -> None:
-        self.uri, self.experiment, self.name, self.run_id = uri, experiment, name, run_id
+    def __init__(self, uri: str, experiment: str, name: str) -> None:
+        self.uri, self.experiment, self.name, self.run_id = uri, experiment, name, ""
         is_file = uri.startswith(_SQLITE)
         path = unquote(uri.removeprefix(_SQLITE).partition("?")[0])
         self._database = Path(path).absolute() if is_file else None
@@ -84,7 +85,7 @@ class StoredRun:
         if self._database is not None:
             _create_database(self._database)
         client = MlflowClient(self.uri)
-        if self.run_id is not None and _has_run(client, self.run_id):
+        if self.run_id and _has_run(client, self.run_id):
             client.update_run(self.run_id, status="RUNNING")
         else:
             self.run_id = client.create_run(
@@ -100,11 +101,16 @@ class StoredRun:
             except MlflowException as error:  # Another command may have been faster.
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
-        return client.get_experiment_by_name(self.experiment).experiment_id
+        return self._experiment(client).experiment_id
+
+    def _experiment(self, client: MlflowClient) -> Experiment:
+        experiment = client.get_experiment_by_name(self.experiment)
+        assert experiment is not None
+        return experiment
 
     def _link_artifacts(self, client: MlflowClient) -> None:
         """Make the experiment's location lead to the folder beside the SQLite file."""
-        location = client.get_experiment_by_name(self.experiment).artifact_location
+        location = self._experiment(client).artifact_location
         link = _links() / location.rpartition("/")[2]
         if self._database is None or link.as_uri() != location or link.exists():
             return
@@ -134,12 +140,8 @@ def _create_database(path: Path) -> None:
             return
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-        partial = path.with_name(f".partial.{uuid4().hex}.db")
-        try:
+        with replacing(path, unique=True) as partial:
             SqlAlchemyStore(sqlite_uri(partial), _links().as_uri()).engine.dispose()
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 def _has_run(client: MlflowClient, run_id: str) -> bool:
