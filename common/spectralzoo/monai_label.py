@@ -16,6 +16,7 @@ import torch
 from fastapi import HTTPException
 from monai.data import MetaTensor
 from monai.transforms import Transform
+from torch.nn import functional
 
 from spectralzoo import api
 from spectralzoo.api.images import like
@@ -63,6 +64,7 @@ class Answerd(Transform):
             **data,
             **answer,
             "result": _Result(answer["result"]),
+            "result_extension": _extension(data, answer["pred"]),
             "image_meta_dict": {"original_affine": answer["pred"].affine},
         }
 
@@ -76,7 +78,7 @@ class Answerd(Transform):
             flags["kvp"] = kvp
         match api.load(self.root, **flags):
             case api.ScanModel() as model:
-                return _map(model, request, path) | _extension(request, path)
+                return _map(model, request, path)
             case api.Classifier() as classifier:
                 return self._classify(classifier, request, path, kvp)
         raise InputError(
@@ -97,8 +99,7 @@ class Answerd(Transform):
             return {"pred": MetaTensor(list(scores.values())), "result": result}
         name = f"class {found.label}, probability {scores[found.label]:.2f}"
         centre = position or (read_mask(Path(mask)).centre if mask else None)
-        answer = {"pred": _mark(path, centre), "result": result | _label_names([name])}
-        return answer | _extension(request, path)
+        return {"pred": _mark(path, centre), "result": result | _label_names([name])}
 
 
 class _Result(dict[str, Any]):
@@ -148,9 +149,12 @@ def _label_names(names: Sequence[str]) -> dict[str, Any]:
     return {"label_names": {name: value for value, name in enumerate(["background", *names])}}
 
 
-def _extension(request: Request, path: Path) -> dict[str, str]:
-    """The app would copy the input's ending, which a DICOM folder lacks."""
-    return {"result_extension": request.get("result_extension") or volume_suffix(path) or ".nrrd"}
+def _extension(request: Request, volume: MetaTensor) -> str:
+    """The input's ending, but a DICOM folder has none, and ITK's NIfTI drops a gantry's tilt."""
+    axes = functional.normalize(volume.affine[:3, :3].float(), dim=0)
+    is_square = torch.allclose(axes.T @ axes, torch.eye(3), atol=1e-4)
+    own = volume_suffix(Path(request["image_path"])) if is_square else None
+    return request.get("result_extension") or own or ".nrrd"
 
 
 def _option(request: Request, name: str) -> str:
