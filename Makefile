@@ -33,7 +33,7 @@ demo: setup $(filter $(DEMO_SCAN),$(INPUT))
 		--input "$$INPUT" --output_dir "$$OUTPUT"
 
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -39,8 +39,7 @@ class Job:
     def work(self, flags, folder):
         if self.interface:
             return partial(self.interface, *flags.values())
-        on_cpu = {} if self.name.endswith(("calibrate", "compare")) else {"device": "cpu"}
-        return partial(command, self.name, **flags, **on_cpu, output_dir=folder / "out")
+        return partial(command, self.name, **flags, device="cpu", output_dir=folder / "out")
 
 
 def main(unit, only=""):
