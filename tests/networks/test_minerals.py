@@ -80,9 +80,9 @@ def test_a_pixel_hears_eight_neighbours_that_are_saved_with_the_weights():
 def test_the_loss_is_hubers_by_material_plus_the_features():
     hrnet, truth = HRNet(2), {"fractions": torch.full((1, 2, 16, 16), 0.5)}
     found = truth["fractions"] + torch.tensor([0.05, -0.3]).view(2, 1, 1)
-    huber = MineralLoss(hrnet, hr_weight=0, knee=1)(found, truth)
+    huber = MineralLoss(hrnet, hr_weight=0, delta=0.1, knee=1)(found, truth)
     assert huber.expm1().item() == pytest.approx(0.5 * 0.05**2 + 0.1 * (0.3 - 0.05))
-    both = MineralLoss(hrnet, knee=1)
+    both = MineralLoss(hrnet, delta=0.1, knee=1)
     assert both(found, truth) > huber
     assert both(truth["fractions"], truth) == 0
 
@@ -92,3 +92,17 @@ def test_nothing_pushes_on_a_mineral_that_is_rightly_absent():
     found = torch.tensor([0.7, 0.3, 0]).view(1, 3, 1, 1).repeat(1, 1, 16, 16).requires_grad_()
     MineralLoss(HRNet(3))(found, truth).backward()
     assert found.grad[0].flatten(1).any(dim=1).tolist() == [True, True, False]
+
+
+def test_no_score_drifts_where_huber_clips_the_others_errors_unevenly():
+    def maps(*values):
+        return torch.tensor(values).view(1, 4, 1, 1).repeat(1, 1, 16, 16)
+
+    found = maps(0.0, 1.0, 0.0, 0.0).requires_grad_()
+    MineralLoss(HRNet(4), hr_weight=0)(found, {"fractions": maps(0.5, 0.0, 0.5, 0.0)}).backward()
+    # The networks subtract the mean over materials, which would reach the absent one.
+    centred = found.grad - found.grad.mean(dim=1, keepdim=True)
+    assert centred[0, :, 0, 0].tolist() == pytest.approx(
+        (centred[0, 0, 0, 0] * torch.tensor([1, -2, 1, 0])).tolist(), abs=1e-8
+    )
+    assert centred[0, 0, 0, 0] < 0

@@ -15,7 +15,8 @@ class MineralLoss(nn.Module):
 
     Args:
         hrnet: It is frozen, and not called if `hr_weight` is 0.
-        delta: The error, in volume fraction, above which the Huber loss grows linearly.
+        delta: The error, in volume fraction, above which the Huber loss grows linearly. A lower one
+            favours the median, and so drops pores that the scan barely resolves.
         knee: Above it an example's loss counts by its logarithm. The paper trains on one kind of
             scan; in our mix, the blurred and noisy examples would drown the sharp ones.
     """
@@ -25,7 +26,7 @@ class MineralLoss(nn.Module):
         hrnet: HRNet,
         huber_weight: float = 1.0,
         hr_weight: float = 0.1,
-        delta: float = 0.1,
+        delta: float = 0.3,
         knee: float = 0.00015,
         precision: str = "auto",
     ) -> None:
@@ -36,10 +37,11 @@ class MineralLoss(nn.Module):
 
     def forward(self, fractions: Tensor, example: Mapping[str, Tensor]) -> Tensor:
         truth = example["fractions"]
-        losses = self.huber_weight * truth.shape[1] * self._huber(fractions, truth)
+        contested = _traded_among(fractions, (fractions > 0) | (truth > 0))
+        losses = self.huber_weight * truth.shape[1] * self._huber(contested, truth)
         if self.hr_weight:
             with mixed_precision(truth.device, self.precision):
-                found = self.hrnet.features(_within_face(fractions))
+                found = self.hrnet.features(_traded_among(fractions, fractions > 0))
                 wanted = self.hrnet.features(truth)
             losses = losses + self.hr_weight * self._huber(found.float(), wanted.float())
         return torch.log1p(losses / self.knee).mean()
@@ -49,13 +51,12 @@ class MineralLoss(nn.Module):
         return functional.huber_loss(found, wanted, "none", self.delta).mean(dim=(1, 2, 3))
 
 
-def _within_face(fractions: Tensor) -> Tensor:
+def _traded_among(fractions: Tensor, is_present: Tensor) -> Tensor:
     """The same values, with a gradient that only trades among the materials that are present.
 
-    The networks let gradients through to absent materials. Huber's is 0 there once they are right,
-    but the features' is not, and would drive their scores down without end.
+    The networks let gradients through to absent materials. Nothing pushes back there, so what
+    either loss leaves over would drive their scores down until training breaks down.
     """
-    is_present = (fractions > 0).float()
     change = (fractions - fractions.detach()) * is_present
     mean = change.sum(dim=1, keepdim=True) / is_present.sum(dim=1, keepdim=True)
     return fractions.detach() + change - mean * is_present

@@ -16,7 +16,8 @@ from spectralzoo.simulation.stream import Stream
 Example = dict[str, Tensor]
 
 TRAINING_MIX = "mixed"
-_TRAINING_KINDS = ("discs", "grains", "fields", "grains")
+# Nearly all error lies on edges, of which the paper's own phantom has too few to learn from.
+_TRAINING_KINDS = ("crowded", "grains", "crowded", "fields")
 # As the scanner gives it; with other hardening, noise and blur; mixed from the truth, with no FBP.
 _WAYS = ("scanned", "corrected", "drawn")
 
@@ -31,9 +32,9 @@ def simulate(scanner: MicroCT, kind: str, number: int, rng: Generator) -> list[R
     kinds = [_TRAINING_KINDS[index % len(_TRAINING_KINDS)] for index in range(number)]
     phantoms = [PHANTOMS[name](rng, scanner.size, minerals) for name in kinds]
     for index, name in enumerate(kinds):
-        if name != "discs" and rng.random() < 0.25:
+        if name != "crowded" and rng.random() < 0.25:
             phantoms[index] = _voxelised(phantoms[index])
-    scales = [1.0 if name == "discs" else 2 ** rng.uniform(-1.3, 0.7) for name in kinds]
+    scales = [1.0 if name == "crowded" else 2 ** rng.uniform(-1.3, 0.7) for name in kinds]
     return scanner.scan(phantoms, rng, scales)
 
 
@@ -57,8 +58,8 @@ def with_white_noise(examples: Sequence[Example], sigma: float) -> list[Example]
 class VariedExamples(Stream):
     """An endless stream of patches, each as some other scanner or software might have made it.
 
-    Noise, blur and hardening range from none to well above the simulated scan's. Three patches
-    in eight are the paper's own set-up: the discs among `scans`, a training mix, as scanned.
+    Noise, blur and hardening range from none to well above the simulated scan's. Every other patch
+    is of the paper's own set-up: the discs among `scans`, a training mix, as scanned.
     """
 
     def __init__(self, scans: Sequence[RockScan], basis: BinBasis, size: int, seed: int) -> None:
@@ -69,10 +70,11 @@ class VariedExamples(Stream):
     def __iter__(self) -> Iterator[Example]:
         for index in self.numbers():
             rng = np.random.default_rng([self.seed, index])
-            if index % 8 < 3:
-                scans, way = self.scans[:: len(_TRAINING_KINDS)], "scanned"
+            if index % 2 == 0:
+                scans, way = self.scans[::2], "scanned"
             else:
-                scans, way = self.scans, str(rng.choice(_WAYS, p=[0.3, 0.27, 0.43]))
+                scans = self.scans[1::2] or self.scans
+                way = str(rng.choice(_WAYS, p=[0.4, 0.25, 0.35]))
             yield turned(self._draw(scans[int(rng.integers(len(scans)))], way, rng), rng)
 
     def _draw(self, scan: RockScan, way: str, rng: Generator) -> Example:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
+from scipy import ndimage
 
 Labels = NDArray[np.uint8]
 Phantom = Callable[[Generator, int, int], Labels]
@@ -20,10 +21,14 @@ FINE = 4
 """Labels along one side of an image's pixel."""
 
 
-def inclusions(rng: Generator, size: int, minerals: int, *, angular: bool = False) -> Labels:
+def inclusions(
+    rng: Generator, size: int, minerals: int, *, angular: bool = False, further: int = 0
+) -> Labels:
     """The paper's phantom: a disc of the host, holding separate discs of pore and other minerals.
 
-    If `angular`, they are its test of other shapes: squares, rectangles and triangles.
+    Args:
+        angular: They are its test of other shapes: squares, rectangles and triangles.
+        further: Up to so many more, of pore and the lightest other mineral, which cast no streaks.
     """
     side = FINE * size
     core_radius = side * rng.uniform(0.42, 0.47)
@@ -33,7 +38,8 @@ def inclusions(rng: Generator, size: int, minerals: int, *, angular: bool = Fals
     placed: list[tuple[complex, float]] = []
     wanted = rng.integers(20, 41)
     for _ in range(1000):
-        label = kinds[len(placed) % len(kinds)]
+        choices = kinds if len(placed) < wanted else kinds[:2]
+        label = choices[len(placed) % len(choices)]
         radius = side * rng.uniform(0.012, 0.045 if label > 2 else 0.075)
         centre = (core_radius - 1.2 * radius) * np.sqrt(rng.random()) * _direction(rng)
         if any(abs(centre - other) < radius + reach + FINE for other, reach in placed):
@@ -41,7 +47,7 @@ def inclusions(rng: Generator, size: int, minerals: int, *, angular: bool = Fals
         placed.append((centre, radius))
         outline = _polygon(rng, label) if angular else np.exp(2j * np.pi * np.arange(96) / 96)
         _fill(pen, side * (0.5 + 0.5j) + centre + radius * outline, label)
-        if len(placed) == wanted:
+        if len(placed) == wanted + further:
             break
     return np.asarray(picture)
 
@@ -50,7 +56,7 @@ def grain_pack(rng: Generator, size: int, minerals: int) -> Labels:
     """Angular to rounded grains, with patchy cement and specks of dense mineral between them."""
     side = FINE * size
     shares = _mineral_shares(rng, minerals)
-    grain_radius = FINE * _log_uniform(rng, 5, 30)
+    grain_radius = FINE * _log_uniform(rng, 3.5, 26)
     sorting, roundness = rng.uniform(0.1, 0.5), rng.integers(6, 16)
     # Grains that fall at random leave exp(-cover) of the area open.
     cover = -np.log(rng.uniform(0.08, 0.45))
@@ -73,16 +79,17 @@ def random_field(rng: Generator, size: int, minerals: int) -> Labels:
     """A consolidated rock: winding pores and patches of each mineral, cut from smooth noise."""
     side = FINE * size
     shares = _mineral_shares(rng, minerals)
-    scale = FINE * _log_uniform(rng, 6, 36)
+    scale = FINE * _log_uniform(rng, 4, 32)
     labels = np.full((side, side), shares.argmax() + 1, np.uint8)
     for index in np.argsort(-shares)[1:]:
         labels[_patches(rng, side, scale * _log_uniform(rng, 0.5, 2), shares[index])] = index + 1
-    labels[_patches(rng, side, scale, rng.uniform(0.02, 0.45))] = 0
-    return _cored(rng, _cemented(rng, labels, minerals, scale))
+    labels[_patches(rng, side, scale, _log_uniform(rng, 0.06, 0.45))] = 0
+    return _cored(rng, _cracked(rng, _cemented(rng, labels, minerals, scale), scale))
 
 
 PHANTOMS: dict[str, Phantom] = {
     "discs": inclusions,
+    "crowded": partial(inclusions, further=70),
     "shapes": partial(inclusions, angular=True),
     "grains": grain_pack,
     "fields": random_field,
@@ -105,10 +112,27 @@ def _mineral_shares(rng: Generator, minerals: int) -> NDArray[np.float64]:
 def _cemented(rng: Generator, labels: Labels, minerals: int, scale: float) -> Labels:
     """Fill some of the pore space with the other minerals, the denser in finer specks."""
     for label in range(2, minerals + 1):
-        if rng.random() < 0.6:
+        if rng.random() < (0.75 if label == 2 else 0.5):
             patch = max(scale * _log_uniform(rng, 0.3, 5 / (label - 1) ** 2 + 0.3), 2.5 * FINE)
             share = rng.uniform(0, 0.6 / (label - 1) ** 2)
-            labels[(labels == 0) & _patches(rng, len(labels), patch, share)] = label
+            cement = (labels == 0) & _patches(rng, len(labels), patch, share)
+            if label == 2 and rng.random() < 0.6:  # With pores of about a pixel left in it.
+                holes = FINE * _log_uniform(rng, 0.6, 2)
+                cement &= _patches(rng, len(labels), holes, rng.uniform(0.6, 0.95))
+            labels[cement] = label
+    if minerals > 1 and rng.random() < 0.4:  # A patchy coat on the pores' walls, as clay forms.
+        is_near_wall = ndimage.maximum_filter(labels, 2 * rng.integers(1, FINE) + 1) > 0
+        patches = _patches(rng, len(labels), FINE * rng.uniform(1, 4), rng.uniform(0.1, 0.5))
+        labels[(labels == 0) & is_near_wall & patches] = 2
+    return labels
+
+
+def _cracked(rng: Generator, labels: Labels, scale: float) -> Labels:
+    """Perhaps with winding cracks, thinner than a pixel."""
+    if rng.random() < 0.5:
+        one_side = _patches(rng, len(labels), 1.5 * scale, 0.5)
+        cracks = one_side != np.roll(one_side, rng.integers(1, FINE), axis=(0, 1))
+        labels[cracks & _patches(rng, len(labels), scale, rng.uniform(0.1, 0.6))] = 0
     return labels
 
 
