@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 OUTPUT ?= outputs/demo
 BIN := .venv/bin
 INSTALLED := .venv/.installed
@@ -50,7 +50,7 @@ bench: setup
 # MONAI Label needs pydicom 2 and torchvision, and so an environment of its own.
 $(LABEL_INSTALLED): pyproject.toml constraints.txt requirements-label.txt
 	$(PYTHON) -m venv $(LABEL_ENV)
-	grep -vE '^(highdicom|pydicom|torch)==' constraints.txt > $(LABEL_ENV)/constraints.txt
+	grep -vE '^(highdicom|pydicom)==' constraints.txt > $(LABEL_ENV)/constraints.txt
 	$(LABEL_ENV)/bin/pip install --constraint $(LABEL_ENV)/constraints.txt \
 		--requirement requirements-label.txt --editable .
 	$(LABEL_ENV)/bin/pip install --no-deps monailabel==0.8.5 pydicom-seg==0.4.1

@@ -82,7 +82,7 @@ def _exit_status_of_module(module):
     try:
         try:
             runpy.run_module(module, run_name="__main__", alter_sys=True)
-        except (Exception, KeyboardInterrupt):
+        except Exception, KeyboardInterrupt:
             sys.excepthook(*sys.exc_info())
             raise
     except SystemExit as stop:

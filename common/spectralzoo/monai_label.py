@@ -140,7 +140,7 @@ def _mark(path: Path, centre: Sequence[float] | np.ndarray | None) -> MetaTensor
     reach = _MARK_MM / 2 / grid.steps_mm
     first, last = (np.rint(middle + side * reach).clip(0).astype(int) for side in (-1, 1))
     labels = np.zeros(grid.shape, np.uint8)
-    labels[*map(slice, first, last + 1)] = 1
+    labels[*map(slice, first, last + 1, strict=True)] = 1
     return like(path, labels, grid)
 
 

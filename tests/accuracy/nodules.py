@@ -23,7 +23,7 @@ def write_pairs(shared_data, folder, step=1):
         crop = nibabel.load(path)
         size = np.array(crop.shape) + np.array([40, 40, 8])
         start = (np.array(lung.shape) - size) // 2
-        volume = lung[tuple(map(slice, start, start + size))].copy()
+        volume = lung[tuple(map(slice, start, start + size, strict=True))].copy()
         volume[20:-20, 20:-20, 4:-4] = crop.dataobj
         affine = crop.affine.copy()
         affine[:, 3] = crop.affine @ [-20, -20, -4, 1]

@@ -48,7 +48,7 @@ def test_an_unseen_nodule_scores_the_same_cut_tight_as_in_its_dicom_folder(
     low, high = centre - [4, 21, 21], centre + np.array([5, 22, 22])
     affine = scan.index_to_lps[:, [2, 1, 0, 3]]
     affine[:, 3] = scan.index_to_lps @ [*low, 1]
-    crop = scan.read()[tuple(map(slice, low, high))].T
+    crop = scan.read()[tuple(map(slice, low, high, strict=True))].T
     nibabel.save(nibabel.Nifti1Image(crop, RAS_TO_LPS @ affine), tmp_path / "crop.nii")
     rows = [("image", "x_mm", "y_mm", "z_mm"), ("crop.nii", *NODULE_MM), (folder, *NODULE_MM)]
     table = write_rows(tmp_path / "cases.csv", rows)

@@ -41,6 +41,7 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_every_file_of_the_package_and_the_bundles(wheel):
     files = run("git", "ls-files", "common/spectralzoo", "bundles").splitlines()
     expected = {f"spectralzoo/{name.removeprefix('common/spectralzoo/')}" for name in files}
+    expected.add("spectralzoo-warnings.pth")
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
 

@@ -110,7 +110,7 @@ def at_same_positions(image, shape, index_to_lps):
     assert landed == pytest.approx(nib.affines.apply_affine(to_own.round(), corners), abs=0.01)
     assert landed.round().min() >= 0 and (landed.round() < image.shape).all()  # noqa: PT018
     steps, indices = to_own.round().astype(int), np.indices(shape, np.int16, sparse=True)
-    own = [sum(map(np.multiply, row[:3], indices)) + row[3] for row in steps[:3]]
+    own = [sum(map(np.multiply, row[:3], indices, strict=True)) + row[3] for row in steps[:3]]
     return image.get_fdata(dtype=np.float32)[*own]
 
 

@@ -36,7 +36,7 @@ def located(path):
 
 
 def same(found, expected):
-    return all(map(np.array_equal, found, expected))
+    return all(map(np.array_equal, found, expected, strict=True))
 
 
 def cut_or_spliced(data, rng):

@@ -28,7 +28,7 @@ class Truth:
     labels: Indices
     patients: NDArray[Any]
 
-    def __getitem__(self, cases: NDArray[Any]) -> "Truth":
+    def __getitem__(self, cases: NDArray[Any]) -> Truth:
         return Truth(self.classes, self.labels[cases], self.patients[cases])
 
     @property
@@ -46,10 +46,10 @@ class Predictions:
     calls: Indices
 
     @classmethod
-    def at(cls, probabilities: Floats, threshold: float) -> "Predictions":
+    def at(cls, probabilities: Floats, threshold: float) -> Predictions:
         return cls(probabilities, roc.calls(probabilities, threshold))
 
-    def __getitem__(self, cases: NDArray[Any]) -> "Predictions":
+    def __getitem__(self, cases: NDArray[Any]) -> Predictions:
         return Predictions(self.probabilities[cases], self.calls[cases])
 
 

@@ -8,18 +8,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Generic, NoReturn, TypeVar
+from typing import NoReturn
 
 from spectralzoo.io.errors import InputError
 from spectralzoo.io.tables import Row, Table
-
-Content = TypeVar("Content")
 
 _NAME_BYTES = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case(Generic[Content]):
+class Case[Content]:
     """One input, such as a scan or a pair of them, found but not yet read.
 
     Attributes:
@@ -53,7 +51,7 @@ class Inventory:
     is_cohort: bool
 
 
-def listed_cases(
+def listed_cases[Content](
     table: Table, column: str, cases_of: Callable[[Row], Iterable[Case[Content]]]
 ) -> list[Case[Content]]:
     """The cases of a table's rows, each with its row's `id` and `patient`.

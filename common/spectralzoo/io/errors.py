@@ -18,7 +18,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever a parser raises on a damaged file into an `InputError` that names it."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(

@@ -35,7 +35,7 @@ class Grid:
     @classmethod
     def from_fastest_first(
         cls, shape: Shape, affine: NDArray[np.float64], *, is_oriented: bool = True
-    ) -> "Grid":
+    ) -> Grid:
         """The grid of a file that lists its fastest axis first, as NIfTI, NRRD and MHA do."""
         return cls((shape[2], shape[1], shape[0]), affine[:, [2, 1, 0, 3]], is_oriented)
 
@@ -77,7 +77,7 @@ class AxialFrame:
     flipped: tuple[int, ...]
 
     @classmethod
-    def of(cls, stored: Grid) -> "AxialFrame":
+    def of(cls, stored: Grid) -> AxialFrame:
         # Rows are the patient's z, y and x: what slices, rows and columns should follow.
         cosines = stored.index_to_lps[2::-1, :3] / stored.steps_mm
         axes = max(permutations(range(3)), key=lambda order: abs(cosines[range(3), order]).sum())

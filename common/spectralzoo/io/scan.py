@@ -48,7 +48,7 @@ class Scan:
         *,
         energy: Energy | None = None,
         notes: Sequence[str] = (),
-        dicom_frames: Sequence["Frame"] = (),
+        dicom_frames: Sequence[Frame] = (),
     ) -> None:
         """`planes` starts a new pass over the first axis of `stored`, in HU."""
         stored.check(source)

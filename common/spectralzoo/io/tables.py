@@ -37,7 +37,7 @@ class Table:
     path: Path
     columns: tuple[str, ...]
     headings: tuple[str, ...]
-    rows: list["Row"] = field(default_factory=list, repr=False)
+    rows: list[Row] = field(default_factory=list, repr=False)
     _marks: dict[str, set[str]] = field(default_factory=dict, repr=False)
 
     def decimal_marks(self, column: str) -> set[str]:

@@ -44,7 +44,7 @@ class Basis:
     source: Path | None = field(default=None, repr=False)
 
     @classmethod
-    def from_document(cls, document: Mapping[str, Any]) -> "Basis":
+    def from_document(cls, document: Mapping[str, Any]) -> Basis:
         """Build a basis from the content of its YAML file."""
         entries = document["materials"]
         for name, entry in entries.items():

@@ -32,7 +32,7 @@ class Volume:
     index_to_lps: Doubles
 
     @classmethod
-    def upright(cls, values: Floats, index_to_lps: Doubles) -> "Volume":
+    def upright(cls, values: Floats, index_to_lps: Doubles) -> Volume:
         """A volume from any grid. Only tilted or oblique slices are resampled."""
         steps = index_to_lps[:3, :3]
         drift = np.abs(steps * values.shape)

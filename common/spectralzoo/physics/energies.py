@@ -20,7 +20,7 @@ class Energy:
     monoenergetic: bool = False
 
     @classmethod
-    def parse(cls, name: str) -> "Energy":
+    def parse(cls, name: str) -> Energy:
         """Read a name in any letter case and spacing. A bare number could be either unit."""
         match = _NAME.fullmatch(re.sub(r"[\s_+/]", "", name).lower())
         tin = match is not None and any(match.group(1, 3, 5))

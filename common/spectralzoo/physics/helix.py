@@ -71,7 +71,7 @@ class Geometry:
     def __len__(self) -> int:
         return len(self.centres)
 
-    def __getitem__(self, views: slice | Indices) -> "Geometry":
+    def __getitem__(self, views: slice | Indices) -> Geometry:
         return replace(self, centres=self.centres[views], shifts=self.shifts[views])
 
     @property
@@ -182,14 +182,14 @@ class Helix:
         per_turn = self.pitch * self.rows * self.row_mm
         return TABLE_DIRECTIONS[self.table_direction] * per_turn / self.views_per_turn
 
-    def covering(self, low_mm: float, high_mm: float) -> "Helix":
+    def covering(self, low_mm: float, high_mm: float) -> Helix:
         """The scan that holds every view of the field of view between two z."""
         overrun = self.rows * self.row_mm / 2 * (1 + self.field_of_view_mm / 2 / self.source_mm)
         views = math.ceil((high_mm - low_mm + 2 * overrun) / abs(self.feed_mm)) + 1
         start = low_mm - overrun if self.feed_mm > 0 else high_mm + overrun
         return replace(self, views=views, first_z_mm=float(start))
 
-    def part(self, views: range) -> "Helix":
+    def part(self, views: range) -> Helix:
         """The same scan, cut to a run of its views."""
         angle, z, _ = self._centres(np.array([views.start]))[0].tolist()
         return replace(self, views=len(views), first_angle=angle % (2 * math.pi), first_z_mm=z)

@@ -15,7 +15,7 @@ class Material:
     element_g_ml: Mapping[str, float]
 
     @classmethod
-    def from_mass_shares(cls, shares: Mapping[str, float], density_g_ml: float) -> "Material":
+    def from_mass_shares(cls, shares: Mapping[str, float], density_g_ml: float) -> Material:
         """Build a material from each element's share of the mass, in any unit."""
         if density_g_ml <= 0 or not shares or min(shares.values()) < 0:
             raise ValueError(
@@ -26,13 +26,13 @@ class Material:
         return cls({element: density_g_ml * share / total for element, share in shares.items()})
 
     @classmethod
-    def from_formula(cls, formula: str, density_g_ml: float) -> "Material":
+    def from_formula(cls, formula: str, density_g_ml: float) -> Material:
         """Build a material from a chemical formula such as ``C5H8O2``."""
         atoms = xraydb.chemparse(formula)
         masses = {element: count * xraydb.atomic_mass(element) for element, count in atoms.items()}
         return cls.from_mass_shares(masses, density_g_ml)
 
-    def with_solute(self, element: str, mg_ml: float) -> "Material":
+    def with_solute(self, element: str, mg_ml: float) -> Material:
         """Dissolve an element, which is taken to displace no volume."""
         grams = self.element_g_ml.get(element, 0.0) + mg_ml / 1000
         return Material({**self.element_g_ml, element: grams})

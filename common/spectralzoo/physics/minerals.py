@@ -48,7 +48,7 @@ class BinBasis:
     bins_kev: Bins = ()
 
     @classmethod
-    def tabulated(cls, composition: Mapping[str, Material], bins_kev: Bins) -> "BinBasis":
+    def tabulated(cls, composition: Mapping[str, Material], bins_kev: Bins) -> BinBasis:
         """Empty pores and these minerals, the least attenuating first."""
         middles_kev = np.mean(bins_kev, axis=1)
         mu = {name: mineral.mu_per_cm(middles_kev) for name, mineral in composition.items()}
@@ -57,7 +57,7 @@ class BinBasis:
         return cls((PORE, *names), values, {name: composition[name] for name in names}, bins_kev)
 
     @classmethod
-    def measured(cls, values: Mapping[str, Sequence[float]]) -> "BinBasis":
+    def measured(cls, values: Mapping[str, Sequence[float]]) -> BinBasis:
         """Materials as one scanner shows them: the void, and then the least attenuating first."""
         names = sorted(values, key=lambda name: (name not in VOID_NAMES, sum(values[name])))
         return cls(tuple(names), np.array([values[name] for name in names], dtype=np.float64))
@@ -100,7 +100,7 @@ class GreyScale:
     misfit: float
 
     @classmethod
-    def between(cls, source: NDArray[np.float64], target: NDArray[np.float64]) -> "GreyScale":
+    def between(cls, source: NDArray[np.float64], target: NDArray[np.float64]) -> GreyScale:
         """Fit it to the same materials' values (materials, bins), the void first.
 
         The void is matched exactly. Light minerals weigh most: porosity rests on them, and beam

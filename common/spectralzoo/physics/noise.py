@@ -44,7 +44,7 @@ class NoiseModel:
     grain_px: float
 
     @classmethod
-    def of(cls, pair: Tensor) -> "NoiseModel":
+    def of(cls, pair: Tensor) -> NoiseModel:
         """Fit the model to pairs (batch, 2, rows, columns), in HU."""
         low, high = pair.split(1, dim=1)
         variances = noise_level(torch.cat([low, high, (low + high) / 2], dim=1)).square()

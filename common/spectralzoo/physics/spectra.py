@@ -26,12 +26,12 @@ class Spectrum:
     weight: NDArray[np.float64]
 
     @classmethod
-    def monoenergetic(cls, kev: float) -> "Spectrum":
+    def monoenergetic(cls, kev: float) -> Spectrum:
         """A single energy."""
         return cls(np.array([float(kev)]), np.ones(1))
 
     @classmethod
-    def tube(cls, kvp: float, *, tin: bool = False) -> "Spectrum":
+    def tube(cls, kvp: float, *, tin: bool = False) -> Spectrum:
         """A body scanner's tube, seen through a patient."""
         if not KVP_RANGE[0] <= kvp <= KVP_RANGE[1]:
             raise ValueError(
@@ -41,7 +41,7 @@ class Spectrum:
         return cls.filtered(kvp, [*filters, (TIN, TIN_FILTER_CM * tin)])
 
     @classmethod
-    def filtered(cls, kvp: float, filters: Sequence[tuple[Material, float]]) -> "Spectrum":
+    def filtered(cls, kvp: float, filters: Sequence[tuple[Material, float]]) -> Spectrum:
         """A tungsten tube behind materials, each so many cm thick, on an integrating detector.
 
         The source follows Kramers' law, with the K lines on top.

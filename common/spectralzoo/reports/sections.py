@@ -48,7 +48,7 @@ class Section:
 
 
 @contextmanager
-def drawing(picture: Picture, width: float, height: float) -> Iterator["Figure"]:
+def drawing(picture: Picture, width: float, height: float) -> Iterator[Figure]:
     """A Matplotlib figure of this size in inches, which fills `picture` when the block ends."""
     from cycler import cycler
     from matplotlib import rc_context

@@ -48,7 +48,7 @@ class Anatomy:
         pixel_mm: float,
         enhanced: bool,
         patient: str,
-    ) -> "Anatomy":
+    ) -> Anatomy:
         """Complete a slice (rows, columns) and its skeleton with the layers that HU settles."""
         smooth = ndimage.gaussian_filter(hu, 0.8 / pixel_mm)
         fatty = ~grown(smooth < -250, 2.0, pixel_mm)
@@ -59,7 +59,7 @@ class Anatomy:
         )
         return cls(hu_, skeleton_, fatty_, certainty, organs_, pixel_mm, enhanced, patient)
 
-    def resampled(self, pixel_mm: float) -> "Anatomy":
+    def resampled(self, pixel_mm: float) -> Anatomy:
         """The same slice with other pixels, averaged where they are larger."""
         size = [round(length * self.pixel_mm / pixel_mm) for length in self.hu.shape[2:]]
         layers = functional.interpolate(
@@ -75,7 +75,7 @@ class Anatomy:
         centre: tuple[float, float],
         angle: float = 0.0,
         stretch: tuple[float, float] = (1.0, 1.0),
-    ) -> "Anatomy":
+    ) -> Anatomy:
         """A square cut-out around ``centre`` (row, column), with air beyond the slice.
 
         ``angle`` is in radians. ``stretch`` magnifies (rows, columns), and mirrors if negative.
@@ -94,7 +94,7 @@ class Anatomy:
         """Shifted so that zero, which pads a resampling, means certain air."""
         return torch.cat([self.hu + 1000, self.skeleton, self.fatty, 1 - self.certainty], dim=1)
 
-    def _with_layers(self, layers: Tensor, organs: Tensor, pixel_mm: float) -> "Anatomy":
+    def _with_layers(self, layers: Tensor, organs: Tensor, pixel_mm: float) -> Anatomy:
         above_air, skeleton, fatty, doubt = layers.split(1, dim=1)
         return replace(
             self,

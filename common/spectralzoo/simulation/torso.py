@@ -64,7 +64,7 @@ class Torso:
         )
 
     def _chest(
-        self, canvas: "_Canvas", rng: np.random.Generator, level: float, width: float, depth: float
+        self, canvas: _Canvas, rng: np.random.Generator, level: float, width: float, depth: float
     ) -> None:
         for side in (-1, 1):
             canvas.ellipse(side * 0.54 * width, -3, 0.43 * width, 0.82 * depth, self.lung_hu)
@@ -84,7 +84,7 @@ class Torso:
         self._bone(canvas, 0, -depth - self.wall_mm / 2, 15, 5.5)
 
     def _abdomen(
-        self, canvas: "_Canvas", rng: np.random.Generator, level: float, width: float, depth: float
+        self, canvas: _Canvas, rng: np.random.Generator, level: float, width: float, depth: float
     ) -> None:
         loops = rng.uniform((-0.3, -0.7, 7, 0), (0.6, -0.05, 15, 1), (12, 4))
         for x, y, radius, filling in loops:
@@ -108,7 +108,7 @@ class Torso:
             canvas.ellipse(x_mm, y_mm, 16 * kidney, 20 * kidney, 0.6 * self.kidney_hu + 12)
             canvas.ellipse(x_mm - side * 9, y_mm - 6, 10 * kidney, 8 * kidney, self.fat_hu)
 
-    def _spine_and_ribs(self, canvas: "_Canvas", level: float) -> None:
+    def _spine_and_ribs(self, canvas: _Canvas, level: float) -> None:
         radius = self.vertebra_mm * (0.85 + 0.25 * level)
         spine_y = self.half_depth - 36 - radius
         for side in (-1, 1):
@@ -131,7 +131,7 @@ class Torso:
                 self._bone(canvas, x_mm, y_mm, 10, 4.2, angle=-side * turn)
 
     def _bone(
-        self, canvas: "_Canvas", x: float, y: float, wide: float, tall: float, angle: float = 0.0
+        self, canvas: _Canvas, x: float, y: float, wide: float, tall: float, angle: float = 0.0
     ) -> None:
         canvas.ellipse(x, y, wide, tall, self.cortex_hu, angle=angle, bone=True)
         canvas.ellipse(x, y, wide - 1.3, tall - 1.3, self.marrow_hu, angle=angle, bone=True)

@@ -3,12 +3,10 @@
 import atexit
 import os
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
-
-Value = TypeVar("Value")
 
 # A rank may wait for another's whole share of a cohort. If one dies, torchrun ends the rest.
 _PATIENCE = timedelta(days=30)
@@ -39,7 +37,7 @@ def is_first() -> bool:
     return index() == 0
 
 
-def gathered(value: Value) -> list[Value]:
+def gathered[Value](value: Value) -> list[Value]:
     """Every rank's value, in the order of the ranks. All must call this, and wait for the last."""
     values: list[Any] = [value] * count()
     if len(values) > 1:
@@ -47,7 +45,7 @@ def gathered(value: Value) -> list[Value]:
     return values
 
 
-def agreed(value: Value) -> Value:
+def agreed[Value](value: Value) -> Value:
     """The first rank's value."""
     return gathered(value)[0]
 

@@ -79,7 +79,7 @@ class SlabDataset(IterableDataset):
         for case in self.inventory.cases:
             yield from self.slabs(case.open())
 
-    def slabs(self, scan: Scan, only: Container[int] | None = None) -> Generator[Slab, None, None]:
+    def slabs(self, scan: Scan, only: Container[int] | None = None) -> Generator[Slab]:
         """One scan's slabs, in order; with `only`, of just those slices."""
         start = 0
         for block in _read_ahead(scan.images(max(_SLICES_PER_READ, self.batch_size))):
@@ -101,9 +101,7 @@ class SlabDataset(IterableDataset):
             start += len(block)
 
 
-def predict(
-    evaluator: Evaluator, slabs: Generator[Slab, None, None], on_slab: Callable[[Slab], None]
-) -> None:
+def predict(evaluator: Evaluator, slabs: Generator[Slab], on_slab: Callable[[Slab], None]) -> None:
     """Run the evaluator on one scan's slabs, handing each to `on_slab` after postprocessing."""
 
     def hand_over(engine: Evaluator) -> None:

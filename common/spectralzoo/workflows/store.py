@@ -154,7 +154,7 @@ def _read_record(folder: Path) -> dict[str, Any]:
     """A folder's record; empty if it has none that can be read, so that nothing in it is ours."""
     try:
         return json.loads((folder / RECORD).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return {}
 
 

@@ -57,7 +57,7 @@ class EncoderBackbone(nn.Module):
             try:
                 found = self.encoder(torch.zeros(2, channels, *[_SMALLEST_SIDE] * axes))
                 return axes, channels, _as_map(found, axes).shape[1]
-            except (AssertionError, RuntimeError, ValueError, torch.jit.Error):
+            except AssertionError, RuntimeError, ValueError, torch.jit.Error:
                 continue
         raise ValueError("takes neither volumes nor slices of one or three channels")
 

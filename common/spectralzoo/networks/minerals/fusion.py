@@ -85,8 +85,9 @@ class MultiEncFusionNet(MineralNetwork):
         if lnfa != "none":
             local, non_local = lnfa != "non_local", lnfa != "local"
             self.fusion.append(LNFA(size.fused, size.edge_hidden, local, non_local))
+        below = (size.fused, *size.decoder[:-1])
         self.decoder = nn.ModuleList(
-            map(DecoderBlock, (size.fused, *size.decoder), reversed(skips), size.decoder)
+            map(DecoderBlock, below, reversed(skips), size.decoder, strict=True)
         )
         self.head = nn.Conv2d(size.decoder[-1], len(basis.materials), 1)
         keep_normalising(self.levels, self.fusion, *self.decoder[:-2])

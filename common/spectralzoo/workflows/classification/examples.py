@@ -56,7 +56,7 @@ class Examples(Dataset[Batch]):
         tensors = _load(item)[0] if isinstance(item, Path) else item
         return {**tensors, "label": torch.tensor(self.labels[index])}
 
-    def subset(self, rows: Indices) -> "Examples":
+    def subset(self, rows: Indices) -> Examples:
         return Examples(
             [self.items[row] for row in rows],
             self.labels[rows],

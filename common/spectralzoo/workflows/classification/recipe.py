@@ -21,7 +21,7 @@ class Recipe:
 
     entries: Mapping[str, Any]
 
-    def where(self, **entries: Any) -> "Recipe":
+    def where(self, **entries: Any) -> Recipe:
         """A copy with other values. A name may reach inside an entry, as in ``train#dataset``."""
         return Recipe({**self.entries, **entries})
 

@@ -58,7 +58,7 @@ class CoreDataset(IterableDataset):
         for case in self.inventory.cases:
             yield from self.slabs(case.open())
 
-    def slabs(self, core: Core, has_air: bool = True) -> Generator[Slab, None, None]:
+    def slabs(self, core: Core, has_air: bool = True) -> Generator[Slab]:
         for index, image in enumerate(core.slices(range(core.shape[0]))):
             slab = {"image": torch.from_numpy(image)[None], "index": index, "has_air": has_air}
             yield slab if self.transform is None else self.transform(slab)

@@ -74,4 +74,4 @@ class SimulatedScans:
                 np.savez(path, *map(np.stack, zip(*map(astuple, scans), strict=True)))
         with np.load(store.root / name) as saved:
             parts = [saved[f"arr_{index}"] for index in range(len(fields(RockScan)))]
-        return list(map(RockScan, *parts))
+        return list(map(RockScan, *parts, strict=True))

@@ -29,7 +29,7 @@ from spectralzoo.workflows.unfinished import progress_folder
 _JOURNAL = "run.json"
 _SECONDS_BEFORE_RETRY = 300
 
-_current: ContextVar["Run | None"] = ContextVar("run", default=None)
+_current: ContextVar[Run | None] = ContextVar("run", default=None)
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -17,14 +16,12 @@ from spectralzoo.simulation.examples import Example
 from spectralzoo.simulation.stream import Stream
 from spectralzoo.workflows.training.anatomy_source import held_out_patients
 
-Piece = TypeVar("Piece")
-
 MOST_VALIDATION_SLICES = 100
 # Every slice is kept in memory, at 2 MB, and neighbours teach little more than one.
 MOST_SLICES = 2000
 
 
-def read_pairs(
+def read_pairs[Piece](
     path: str | Path, high: str | Path | None, prepare: Callable[[Pair, Tensor], Piece]
 ) -> tuple[list[Piece], list[Piece]]:
     """Slices to train and to validate on: by patient, or a lone patient's last fifth.
@@ -76,6 +73,6 @@ def random_crop(pair: Tensor, size: int, rng: np.random.Generator) -> Tensor:
     return pair.flip(2) if rng.random() < 0.5 else pair
 
 
-def pick(pieces: Sequence[Piece], rng: np.random.Generator) -> Piece:
+def pick[Piece](pieces: Sequence[Piece], rng: np.random.Generator) -> Piece:
     """One at random; ``rng.choice`` would make an array of them all."""
     return pieces[int(rng.integers(len(pieces)))]
