@@ -50,10 +50,9 @@ bench: setup
 # MONAI Label needs pydicom 2 and torchvision, and so an environment of its own.
 $(LABEL_INSTALLED): pyproject.toml constraints.txt requirements-label.txt
 	$(PYTHON) -m venv $(LABEL_ENV)
-	grep -vE '^(highdicom|pydicom)==' constraints.txt > $(LABEL_ENV)/constraints.txt
-	$(LABEL_ENV)/bin/pip install --constraint $(LABEL_ENV)/constraints.txt \
+	$(LABEL_ENV)/bin/pip install --constraint constraints.txt \
 		--requirement requirements-label.txt --editable .
-	$(LABEL_ENV)/bin/pip install --no-deps monailabel==0.8.5 pydicom-seg==0.4.1
+	$(LABEL_ENV)/bin/pip install --no-deps monailabel==0.8.5 pydicom-seg==0.4.1 pydicom==2.4.5
 	touch $@
 
 outputs/studies: | $(LABEL_INSTALLED)

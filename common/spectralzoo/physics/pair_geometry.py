@@ -3,10 +3,6 @@
 import torch
 from torch import Tensor
 
-# How much a material's distance counts beside its direction. A calibration may take weaker bone
-# or iodine for the pure material, which changes the distance alone.
-_DISTANCE_WEIGHT = 0.02
-
 
 def water_like(pair_hu: Tensor) -> Tensor:
     """The CT numbers (2,) of the material nearest to water, among (materials, 2)."""
@@ -32,7 +28,9 @@ def energy_map(source_hu: Tensor, target_hu: Tensor) -> tuple[Tensor, Tensor]:
     length = torch.linalg.vector_norm(target, dim=1, keepdim=True).clamp(min=1e-9)
     along = target / length
     normal = along.flip(1) * torch.tensor([1, -1])
-    weight = torch.full_like(length, _DISTANCE_WEIGHT)
+    # A material's distance counts little beside its direction: a calibration may take weaker bone
+    # or iodine for the pure material, which changes the distance alone.
+    weight = torch.full_like(length, 0.02)
     weight[target.mean(dim=1).argmin()] = 1
     rows = [(source / length)[:, :, None] * axis[:, None] for axis in [normal, weight * along]]
     wanted = torch.cat([torch.zeros_like(weight), weight])
