@@ -7,7 +7,6 @@ from spectralzoo.physics.filters import gaussian_blur
 from spectralzoo.physics.tissue_model import mix
 
 LOCAL_MEAN_SIGMA_PX = 1.0
-DENSE_HU = 500.0
 
 
 def densest_level(proportions: Tensor, material_hu: Tensor) -> Tensor:
@@ -16,7 +15,8 @@ def densest_level(proportions: Tensor, material_hu: Tensor) -> Tensor:
     A brighter pixel saturates there. Undiluted contrast in a vein then stays iodine, although only
     bone could reach its CT number.
     """
-    is_dense = (material_hu >= material_hu.max().clamp(max=DENSE_HU)).to(proportions)
+    dense_hu = 500.0  # Not a constant of the module, which TorchScript cannot read.
+    is_dense = (material_hu >= material_hu.max().clamp(max=dense_hu)).to(proportions)
     sums = mix(proportions, torch.stack([is_dense * material_hu, is_dense], dim=1))
     return sums[:, :1] / sums[:, 1:]
 
