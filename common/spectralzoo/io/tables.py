@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from spectralzoo.io.errors import InputError, reading
@@ -243,7 +244,7 @@ def _no_header(path: Path, sheets: list[_Lines], required: Sequence[str]) -> Inp
     )
     missing = [column for column in required if column not in map(column_name, nearest)]
     return MissingColumnsError(
-        f"{path}: has no column {', '.join(missing)} (found: {', '.join(nearest)[:200]}); "
+        f"{path}: has no column {', '.join(missing)} (found: {shorten(', '.join(nearest), 200)}); "
         f"the header needs {', '.join(required)}."
     )
 

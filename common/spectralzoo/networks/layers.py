@@ -34,7 +34,7 @@ def as_image(tokens: Tensor) -> Tensor:
 
 def use_channels_last(network: nn.Module) -> None:
     """Lay the convolutions' weights out as a CPU multiplies them fastest."""
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
 
 
 def conv_block(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:

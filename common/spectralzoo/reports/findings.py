@@ -47,6 +47,8 @@ def estimate(scores: Mapping[str, Any], name: str, sign: str = "") -> str:
     value, interval = scores[name], scores[f"{name}_ci"]
     if value is None or interval is None:
         return figure(value)
+    if interval[0] == interval[1]:  # Such as a perfect score, however few its cases.
+        return f"{value:{sign}.3f} (no interval)"
     return f"{value:{sign}.3f} ({interval[0]:{sign}.3f} to {interval[1]:{sign}.3f})"
 
 

@@ -99,7 +99,7 @@ class GeneratorExamples(ExampleStream):
             blur_px=rng.uniform(0.4, 1.0) * (rng.random() < 0.35),
             sharpening=rng.uniform(0.2, 1.2) * (rng.random() < 0.35),
         )
-        return simulate(view, self.basis, protocol, rng, kvp=rng.choice(TUBE_VOLTAGES))
+        return simulate(view, self.basis, protocol, rng, kvp=int(rng.choice(TUBE_VOLTAGES)))
 
 
 class DecompositionExamples(ExampleStream):
@@ -118,10 +118,10 @@ class DecompositionExamples(ExampleStream):
         measured = rng.random() < 0.5
         if measured and rng.random() < 0.6:
             # With a measured pair the measurement must decide, so anatomy is made to mislead.
-            steepness = rng.choice([0.5, 4, 4])
+            steepness = float(rng.choice([0.5, 4, 4]))
             skeleton = (0.5 + steepness * smooth_field(view.hu, 3, rng)).clamp(0, 1)
             view = replace(view, skeleton=skeleton, enhanced=True)
-        example = simulate(view, load_basis(), protocol, rng, kvp=rng.choice(TUBE_VOLTAGES))
+        example = simulate(view, load_basis(), protocol, rng, kvp=int(rng.choice(TUBE_VOLTAGES)))
         if not measured:
             pair_hu = torch.from_numpy(load_basis().pair_hu).float()
             scan, context, low_weight = example["scan"], example["context"], example["low_weight"]

@@ -100,7 +100,7 @@ def _decode_jpeg_2000(data: bytes, file: DicomFile) -> NDArray[Any]:
     return _lowest_bits(decoded.astype(file.word), (depth & 0x7F) + 1)
 
 
-def _from_words(data: bytes | bytearray, file: DicomFile) -> NDArray[Any]:
+def _from_words(data: bytes | bytearray | memoryview, file: DicomFile) -> NDArray[Any]:
     return _lowest_bits(np.frombuffer(data, file.word).reshape(file.shape), file.bits_stored)
 
 

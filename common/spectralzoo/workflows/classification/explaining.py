@@ -56,7 +56,7 @@ class Attention:
             # Or a clear negative's faintest speck would glow like a lesion.
             stack = maps.numpy().reshape(len(rows), -1, *maps.shape[-2:])
             heat[name] = stack * stated[:, None, None, None]
-            captions[name] = [f"p = {p:.2f}" for p in stated]
+            captions[name] = [f"probability {p:.2f}" for p in stated]
         # The slice that the models together find hottest; of equals, the middle one.
         warmth = sum(maps.max(axis=(2, 3)) for maps in heat.values())
         cuts = [int(np.median(np.flatnonzero(own == own.max()))) for own in np.asarray(warmth)]
@@ -73,7 +73,8 @@ class Attention:
         subject = f"the label {cases.classes[1]}" if is_binary else "each case's own label"
         text = (
             f"Grad-CAM for the first test cases of each class. Red is strong evidence for "
-            f"{subject}. Each map is scaled so that its peak is p, the probability of that label."
+            f"{subject}. A map's peak is scaled to the probability of that label; a blank one "
+            "found no such evidence."
         )
         return Section(self.title, [text], pictures=[picture])
 

@@ -184,7 +184,7 @@ def design_note(cases: CaseTable, folds: Sequence[Fold]) -> str:
 
 
 def class_notes(cases: CaseTable) -> list[str]:
-    """Which of two classes a probability is of. It is logged too, before any long work."""
+    """Log which of two classes a probability is of; if that is a guess, say so in the report."""
     if len(cases.classes) != 2:
         return []
     negative, positive = cases.classes
@@ -192,7 +192,7 @@ def class_notes(cases: CaseTable) -> list[str]:
     if cases.is_positive_assumed:
         note += f" Only the alphabet chose it; --positive '{negative}' chooses the other."
     logger.info("%s", note)
-    return [note]
+    return [note] * cases.is_positive_assumed
 
 
 def example_notes(examples: Examples) -> list[str]:

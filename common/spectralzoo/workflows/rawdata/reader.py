@@ -160,7 +160,7 @@ class RawDataReader:
     def _ct_views(self, volumes: list[Volume], centre: Doubles) -> dict[str, Tensor]:
         corners = box_corners(volumes[0].values.shape, volumes[0].index_to_lps)
         boxes = {
-            "cube": (centre, self.ct_size * self.ct_voxel_mm),
+            "cube": (centre, np.full(3, self.ct_size * self.ct_voxel_mm)),
             "whole": (corners.mean(axis=0), np.ptp(corners, axis=0)),
         }
         shares = (np.indices([self.ct_size] * 3).T + 0.5) / self.ct_size - 0.5

@@ -54,13 +54,14 @@ def corrections(results: Results) -> Section | None:
     text = (
         "A fusion corrects a case that its CT model calls wrongly, or spoils one that it calls "
         "rightly. Each model has its own threshold, so some changes only trade sensitivity for "
-        "specificity. The second table says how many of the cases that any backbone changes are "
-        "changed by at least two."
+        "specificity."
     )
-    tables = [
-        TextTable(["Fusion", "Errors corrected", "Right calls spoiled"], by_fusion),
-        TextTable(["CT model", "Corrections shared", "Spoiled cases shared"], by_base),
-    ]
+    tables = [TextTable(["Fusion", "Errors corrected", "Right calls spoiled"], by_fusion)]
+    if len(by_fusion) > len(by_base):
+        text += " Of the cases that any backbone changes, the shared ones are changed by several."
+        tables.append(
+            TextTable(["CT model", "Corrections shared", "Spoiled cases shared"], by_base)
+        )
     statistics = {"corrections": changes, "agreement": agreement}
     return Section("Corrected and spoiled cases", [text], tables, statistics=statistics)
 

@@ -92,7 +92,14 @@ class Method:
         if not self.scan.is_measured:
             _check_order(core, images, self.scan)
         notes = []
-        if self.name != "network" and fraction_noise(self.scan.values, noise_by_bin(images)) > 0.2:
+        if self.name != "network" and len(self.scan.materials) > self.scan.bins + 1:
+            notes.append(
+                f"Least squares can tell at most {self.scan.bins + 1} materials apart here, so the "
+                "shares are not determined; calibrate fewer materials, or train the network."
+            )
+        elif (
+            self.name != "network" and fraction_noise(self.scan.values, noise_by_bin(images)) > 0.2
+        ):
             notes.append(
                 "These bins barely tell the materials apart at this noise, "
                 "so least squares biases porosity and shares."
@@ -151,6 +158,12 @@ def _fading(values: NDArray[np.float64]) -> float:
     return float(ratio[0] / ratio[-1])
 
 
+def _has_k_edge(basis: BinBasis) -> bool:
+    """Whether a material jumps from one bin to the next, in units that no gain can move."""
+    relative = (basis.values[2:] - basis.values[0]) / basis.contrast
+    return bool((relative[:, 1:] > 1.2 * relative[:, :-1]).any())
+
+
 def _check_order(core: Core, images: NDArray[np.float32], basis: BinBasis) -> None:
     if (np.diff(basis.values[1:], axis=1) >= 0).any():  # A K-edge lies among the bins.
         return
@@ -177,7 +190,7 @@ def _complaint(levels: NDArray[np.float32], basis: BinBasis) -> str | None:
     if not 0.35 < typical < 1.3 * densest:
         return f"its solid is {typical:.2g} times as bright as {basis.materials[1]}"
     by_bin = np.median(levels[:, level >= typical], axis=1)
-    if by_bin.max() > 1.7 * by_bin.min():
+    if by_bin.max() > 1.7 * by_bin.min() and not _has_k_edge(basis):
         return "its bins are not in the proportions of any mineral"
     return None
 
