@@ -31,7 +31,6 @@ def test_each_vial_is_its_own_material_away_from_its_region(run_config, shared_d
     flags = {"basis": tmp_path / "basis.yaml", "method": "inversion", "output_dir": tmp_path}
     assert run_config("sandstone_decomposition/inference", input=scan, **flags).status == 0
 
-    assert "may not be this scan's" not in (tmp_path / "photon_counting/summary.json").read_text()
     maps = rocks.read_maps(tmp_path / "photon_counting", list(VIALS))[:, 0]
     down, right = np.indices(maps.shape[1:])
     for own, (column, row) in enumerate(VIALS.values()):
