@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from spectralzoo.simulation.torso import simulate_torso_scan
-from tests.benchmarks.yardstick import AUTHORS_UNITS, print_heading, print_row
+from tests.benchmarks.yardstick import AUTHORS_UNITS, precisions, print_heading, print_row
 from tests.io.synthetic import ct_slice, save
 
 BUNDLE = Path(__file__).resolve().parents[2] / "bundles/mmdx_decomposition"
@@ -26,11 +26,12 @@ def main(unit, weights, lengths):
     for slices in lengths:
         with tempfile.TemporaryDirectory() as folder:
             series = save(Path(folder, "series"), dicom_images(torso, slices))
-            for name, flags in [
-                ("DICOM to NIfTI", []),
-                ("DICOM to NIfTI, fp32", ["--precision", "fp32"]),
-                ("DICOM to DICOM", ["--output_format", "dicom"]),
-            ]:
+            forms = {"DICOM to NIfTI": []}
+            if slices == lengths[0]:
+                forms["DICOM to DICOM"] = ["--output_format", "dicom"]
+                if "bf16" in precisions():
+                    forms["DICOM to NIfTI, fp32"] = ["--precision", "fp32"]
+            for name, flags in forms.items():
                 seconds, peak_gb = run_command(
                     BUNDLE, "--input", series, "--weights", weights, *flags
                 )

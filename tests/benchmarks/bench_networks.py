@@ -12,7 +12,13 @@ from spectralzoo.physics.bases import load_basis
 from spectralzoo.physics.inversion import direct_inversion
 from spectralzoo.simulation.torso import simulate_torso_scan
 from spectralzoo.workflows.inferer import load_weights
-from tests.benchmarks.yardstick import AUTHORS_UNITS, median_seconds, print_heading, print_row
+from tests.benchmarks.yardstick import (
+    AUTHORS_UNITS,
+    median_seconds,
+    precisions,
+    print_heading,
+    print_row,
+)
 
 
 def main(unit, weights):
@@ -23,7 +29,8 @@ def main(unit, weights):
     with torch.no_grad():
         pair = both.generator(scan)
 
-    print_heading("Per slice", "parameters", "bf16 units", "x authors", "fp32 units", "x authors")
+    headings = (cell for name in precisions() for cell in (f"{name} units", "x authors"))
+    print_heading("Per slice", "parameters", *headings)
     for name, network, images, repeats in [
         ("MMDX, compact (shipped)", both.decomposer, pair, 30),
         ("Generator, compact (shipped)", both.generator, scan, 30),
@@ -31,13 +38,13 @@ def main(unit, weights):
         ("MMDX, paper", MMDX(basis, "paper").eval(), pair, 5),
     ]:
         cells = [f"{sum(parameter.numel() for parameter in network.parameters()):,}"]
-        for precision in ("bf16", "fp32"):
+        for precision in precisions():
             with mixed_precision("cpu", precision):
                 cells += _cells(median_seconds(partial(network, images), repeats) / unit)
         print_row(name, *cells)
 
     seconds = median_seconds(lambda: direct_inversion(pair, basis.pair_hu))
-    print_row("Direct inversion", "", "", "", *_cells(seconds / unit))
+    print_row("Direct inversion", "", *_cells(seconds / unit) * len(precisions()))
 
 
 def _cells(units):

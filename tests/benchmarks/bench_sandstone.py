@@ -17,7 +17,7 @@ from spectralzoo.networks.precision import mixed_precision
 from spectralzoo.workflows.inferer import load_weights
 from tests.accuracy import rocks
 from tests.benchmarks.bench_command import run_command
-from tests.benchmarks.yardstick import median_seconds, print_heading, print_row
+from tests.benchmarks.yardstick import median_seconds, precisions, print_heading, print_row
 
 ROOT = Path(__file__).resolve().parents[2]
 BUNDLE = ROOT / "bundles/sandstone_decomposition"
@@ -52,20 +52,20 @@ def real_rocks(data, method="network"):
 def _networks(unit, image):
     basis = rocks.default_basis()
     shipped = load_weights(MultiEncFusionNet(basis), BUNDLE / "models/model.pt", "cpu")
-    print_heading("Sandstone, per slice", "parameters", "bf16 units", "fp32 units")
+    print_heading("Sandstone, per slice", "parameters", *(f"{p} units" for p in precisions()))
     for name, network, repeats in [
         ("I-MultiEncFusion-Net, compact", shipped, 15),
         ("Butterfly-Net, paper", ButterflyNet(basis, "paper"), 2),
         ("Incept-Net, paper", InceptNet(basis, "paper"), 2),
     ]:
         cells = [f"{sum(parameter.numel() for parameter in network.parameters()):,}"]
-        for precision in ("bf16", "fp32"):
+        for precision in precisions():
             with mixed_precision("cpu", precision):
                 seconds = median_seconds(partial(network.eval(), image), repeats, warmups=1)
             cells.append(f"{seconds / unit:.3f}")
         print_row(name, *cells)
     seconds = median_seconds(partial(Inversion(basis), image), repeats=3)
-    print_row("Least squares", "", "", f"{seconds / unit:.3f}")
+    print_row("Least squares", "", *[f"{seconds / unit:.3f}"] * len(precisions()))
 
 
 def _repeated(rock, slices, folder):

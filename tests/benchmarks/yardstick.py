@@ -6,6 +6,8 @@ import time
 import torch
 from monai.networks.nets import BasicUNet
 
+from spectralzoo.networks.precision import has_bf16
+
 AUTHORS_UNITS = 21
 """What the MMDX authors' published network costs for one 512 x 512 slice."""
 
@@ -26,6 +28,11 @@ def unit_seconds():
     network = BasicUNet(spatial_dims=2, in_channels=2, out_channels=4).eval()
     images = torch.randn(1, 2, 512, 512)
     return median_seconds(lambda: network(images))
+
+
+def precisions():
+    """Emulated bf16 is many times slower than fp32, and no command uses it."""
+    return ("bf16", "fp32") if has_bf16(torch.device("cpu")) else ("fp32",)
 
 
 def print_row(*cells):

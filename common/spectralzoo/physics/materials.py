@@ -1,11 +1,14 @@
 """Materials and their X-ray attenuation, from the tables in xraydb."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import xraydb
 from numpy.typing import ArrayLike, NDArray
+
+with warnings.catch_warnings():  # Its import turns on every warning of every library.
+    import xraydb
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,6 @@ import inspect
 import logging
 import re
 import sys
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
@@ -77,7 +76,6 @@ def start(paths: Collection[str] = (), required: Collection[str] = ()) -> None:
     keep_freed_memory()
     sys.excepthook = _exit_in_one_line
     logging.captureWarnings(True)  # Into the log, which leaves stderr to that one line.
-    warnings.simplefilter("ignore", DeprecationWarning)  # As in Python, before MONAI's import.
     flags = _typed_flags(sys.argv[1:])
     path_flags = {"bundle_root", "output_dir", *paths}
 
