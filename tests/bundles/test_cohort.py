@@ -162,8 +162,11 @@ def test_a_cohort_killed_again_and_again_ends_as_an_undisturbed_one(run_config, 
 
 
 def test_ctrl_c_keeps_the_finished_cases_and_leaves_no_half_one(
-    run_config, cohort, tmp_path, monkeypatch
+    run_config, cohort, tmp_path, monkeypatch, request
 ):
+    # A shell starts a background job with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     write_json = cohort_module.write_json
 
     def interrupt_the_second(path, entries):
